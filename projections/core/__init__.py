@@ -1,0 +1,1 @@
+"""What a projection is written with: the contract, events, prices and containers."""

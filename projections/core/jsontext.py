@@ -1,0 +1,35 @@
+"""JSON as JavaScript has it: strings may hold lone surrogates, which orjson refuses."""
+
+import json
+from typing import Any, NoReturn
+
+import orjson
+
+Json = dict[str, Any]
+
+
+def loads(text: bytes) -> Any:
+    """Parse JSON, or raise `ValueError`."""
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        if "depth" in error.msg or "recursion" in error.msg:
+            raise
+    try:
+        # Node reads bytes that are not UTF-8 as U+FFFD too.
+        return json.loads(text.decode(errors="replace"), parse_constant=_refuse)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def dumps(value: Any) -> bytes:
+    """Compact UTF-8 JSON, with lone surrogates as escapes."""
+    try:
+        return orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)
+    except orjson.JSONEncodeError:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        return text.encode(errors="backslashreplace")
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")

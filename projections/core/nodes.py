@@ -1,0 +1,155 @@
+"""The values that describe what the model sees. `projections.surface` folds them."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Literal, get_args
+
+from attrs import field, frozen
+
+from projections.core.containers import CHUNK
+from projections.core.values import record
+
+Category = Literal["system", "human", "injected", "summary", "assistant", "tool"]
+CATEGORIES: tuple[Category, ...] = get_args(Category)
+
+RewriteKind = Literal["cut", "shortened", "folded", "restored"]
+
+
+@record
+class Rewrite:
+    """How a tool result came to stand in for an earlier one.
+
+    `cut` is anyone else's shortening, `shortened` our fold on arrival, `folded` our short stub,
+    and `restored` a result that was put back.
+    """
+
+    kind: RewriteKind
+    origin: int
+    origin_chars: int
+    origin_tokens: int
+    before_us: int  # What stood here before fold-engine first touched it.
+
+
+@record
+class Node:
+    """One message on the surface. Its body is in the log, under `seq`."""
+
+    seq: int
+    category: Category
+    tokens: int
+    turn: int
+    chars: int
+    preview: str
+    images: int = 0
+    calls: int = 0
+    tool: str | None = None
+    command: str | None = None
+    error: bool = False
+    rich: bool = False
+    source: str | None = None
+    rewrite: Rewrite | None = None
+    offloaded: tuple[int, ...] = ()
+
+
+@frozen
+class Chunk:
+    nodes: tuple[Node, ...]
+    seqs: frozenset[int] = field(init=False, eq=False, repr=False)
+
+    @seqs.default
+    def _index(self) -> frozenset[int]:
+        return frozenset([node.seq for node in self.nodes])
+
+
+class ImpossibleReplace(ValueError):
+    """An event names nodes that are not on the surface, or not in that order."""
+
+
+@record
+class Nodes:
+    """Nodes in model order, chunked so that neither an append nor a replace copies them all."""
+
+    chunks: tuple[Chunk, ...] = ()
+    tail: tuple[Node, ...] = ()
+
+    def __iter__(self) -> Iterator[Node]:
+        return chain(*[chunk.nodes for chunk in self.chunks], self.tail)
+
+    def append(self, node: Node) -> "Nodes":
+        if len(self.tail) < CHUNK:
+            return Nodes(self.chunks, self.tail + (node,))  # noqa: RUF005
+        return Nodes((*self.chunks, Chunk(self.tail)), (node,))
+
+    def between(self, start: int, end: int) -> tuple[Node, ...]:
+        """The nodes from seq `start` to seq `end` by position, both included."""
+        _, _, nodes, span = self._locate(start, end)
+        return nodes[span]
+
+    def replace(self, start: int, end: int, node: Node) -> "Nodes":
+        first, last, nodes, span = self._locate(start, end)
+        spliced = (*nodes[: span.start], node, *nodes[span.stop :])
+        if last == len(self.chunks):
+            return Nodes(self.chunks[:first], spliced)
+        return Nodes((*self.chunks[:first], Chunk(spliced), *self.chunks[last + 1 :]), self.tail)
+
+    def _locate(self, start: int, end: int) -> tuple[int, int, tuple[Node, ...], slice]:
+        """The first and last chunk of a span, their nodes, and the span's place in those."""
+        first = self._chunk_of(start)
+        last = first if end == start else self._chunk_of(end)
+        parts = [chunk.nodes for chunk in self.chunks[first : last + 1]]
+        nodes = tuple(chain(*parts, self.tail if last == len(self.chunks) else ()))
+        seqs = [node.seq for node in nodes]
+        if start not in seqs or end not in seqs or seqs.index(start) > seqs.index(end):
+            missing = {start, end} - {node.seq for node in self}
+            raise ImpossibleReplace(
+                f"it names seq {min(missing)}, which is not on the surface"
+                if missing
+                else f"it replaces from seq {start} to seq {end}, which stands before it"
+            )
+        return first, last, nodes, slice(seqs.index(start), seqs.index(end) + 1)
+
+    def _chunk_of(self, seq: int) -> int:
+        for index, chunk in enumerate(self.chunks):
+            if seq in chunk.seqs:
+                return index
+        return len(self.chunks)
+
+
+@record
+class Route:
+    """What the latest request header and request context say."""
+
+    header_seq: int | None = None
+    provider: str | None = None
+    model: str | None = None
+    max_tokens: int | None = None
+    system_tokens: int = 0  # Up to v2 the system prompt is in the header, not on the surface.
+    tools_tokens: int = 0
+    tool_count: int = 0
+    digest: int = 0  # Of the header's prompt and tools: a change makes the prompt cache cold.
+    window: int | None = None
+
+
+@record
+class Surface:
+    nodes: Nodes
+    tokens: dict[Category, int]
+    route: Route
+    turn: int
+    calls: dict[str, tuple[str, str]]  # Unanswered call id to tool and command.
+
+    @property
+    def node_tokens(self) -> int:
+        return sum(self.tokens.values())
+
+    @property
+    def total(self) -> int:
+        """The estimated size of the next request."""
+        return self.node_tokens + self.route.system_tokens + self.route.tools_tokens
+
+
+def composition(tokens: dict[Category, int], route: Route) -> dict[str, int]:
+    """A request's tokens by category, the header's share included."""
+    parts = {"system": 0, "schemas": route.tools_tokens} | {str(k): n for k, n in tokens.items()}
+    parts["system"] += route.system_tokens
+    return parts

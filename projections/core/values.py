@@ -1,0 +1,31 @@
+"""Two ways to declare a value: a hot-path record, and a field that users can set."""
+
+from functools import partial
+from os import environ
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import attrs
+
+T = TypeVar("T")
+
+# `@record` is `attrs.frozen` to the type checker and in the test suite. Elsewhere it is a plain
+# slotted class, because a frozen `__init__` costs a quarter of a fold's time. Never assign to one.
+if TYPE_CHECKING or environ.get("FOLD_ENGINE_FREEZE"):
+    from attrs import frozen as record
+else:
+    record = partial(attrs.define, on_setattr=attrs.setters.NO_OP, weakref_slot=False)
+
+__all__ = ["option", "record"]
+
+
+def option(
+    default: T,
+    doc: str,
+    low: float | None = None,
+    high: float | None = None,
+    *,
+    advanced: bool = False,
+) -> T:
+    """A setting, with the description and the inclusive range that every front end shows."""
+    metadata: dict[str, Any] = {"doc": doc, "low": low, "high": high, "advanced": advanced}
+    return attrs.field(default=default, metadata=metadata)
