@@ -1,0 +1,90 @@
+"""Where fold-engine keeps its own files, and how it writes and locks them."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import fasteners
+
+from fold_engine.errors import FoldEngineError
+
+_LOCK_TIMEOUT_SECONDS = 60
+_thread_locks: dict[Path, threading.Lock] = {}
+
+
+def data_home() -> Path:
+    """The user's own files: settings, the handoff template, memory."""
+    if home := os.environ.get("FOLD_ENGINE_HOME"):
+        return Path(home).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_data_path("fold-engine", appauthor=False)
+
+
+def cache_home() -> Path:
+    """Files that can be deleted at any time."""
+    if os.environ.get("FOLD_ENGINE_HOME"):
+        return data_home() / "cache"
+    import platformdirs
+
+    return platformdirs.user_cache_path("fold-engine", appauthor=False)
+
+
+def make_private_folder(folder: Path) -> Path:
+    """Create `folder`, and each missing parent, for the owner only."""
+    if not folder.is_dir():
+        make_private_folder(folder.parent)
+        folder.mkdir(0o700, exist_ok=True)
+    return folder
+
+
+def read_text(path: Path) -> str | None:
+    """A file that people edit: UTF-8, with or without a byte-order mark. None if missing."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except UnicodeDecodeError:
+        raise FoldEngineError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise FoldEngineError(f"{path}: {error.strerror}.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new owner-only file that takes the place of `path` whole, or not at all."""
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".fold-engine-", suffix=".tmp")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(name).replace(path)
+    except BaseException:
+        Path(name).unlink(missing_ok=True)
+        raise
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Exclude every other thread and process that locks `path`. A killed holder frees it."""
+    lock_path = make_private_folder(path.parent) / f"{path.name}.lock"
+    with _thread_locks.setdefault(lock_path, threading.Lock()):
+        lock_path.touch(0o600)
+        lock = fasteners.InterProcessLock(lock_path)
+        if not lock.acquire(delay=0.002, max_delay=0.02, timeout=_LOCK_TIMEOUT_SECONDS):
+            raise TimeoutError(f"another process has held {lock_path} for a minute")
+        try:
+            yield
+        finally:
+            lock.release()

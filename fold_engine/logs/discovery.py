@@ -1,0 +1,121 @@
+"""Finding logs: under a folder, by session id, or the latest."""
+
+import os
+import re
+from pathlib import Path
+
+from fold_engine.errors import FoldEngineError
+from fold_engine.logs.reader import LogFile
+from projections.core.events import Header
+
+_LOG_NAME = re.compile(r"session(?:\.v([1-9]\d*))?\.jsonl(?:\.zstd)?")
+_LIST_THEM = "`fold-engine sessions` lists them."
+
+
+def dsh_home() -> Path:
+    return Path(os.environ.get("DSH_HOME") or "~/.dsh").expanduser()
+
+
+def generation(name: str) -> int | None:
+    """The format version that a file name promises, or None if it is not a log's name."""
+    found = _LOG_NAME.fullmatch(name)
+    return int(found[1] or 0) if found else None
+
+
+def newest_log(folder: Path, names: list[str] | None = None) -> Path | None:
+    """The newest generation in one session's folder. The host never falls back to an older one."""
+    names = [entry.name for entry in folder.iterdir()] if names is None else names
+    logs = [(version, name) for name in names if (version := generation(name)) is not None]
+    return folder / max(logs)[1] if logs else None
+
+
+def logs_under(folder: Path) -> list[Path]:
+    found = []
+    for parent, folders, names in os.walk(session_root(folder)):
+        folders[:] = sorted(set(folders) - {"node_modules", ".git"})
+        if log := newest_log(Path(parent), names):
+            found.append(log)
+    return found
+
+
+def session_root(folder: Path) -> Path:
+    """A DSH home also holds large profiles, but logs only under `sessions`."""
+    is_home = (folder / "sessions").is_dir() and (folder / "profiles").is_dir()
+    return folder / "sessions" if is_home else folder
+
+
+def find_logs(*names: str | Path | None) -> list[Path]:
+    """The logs that PATH arguments mean, each once. With none, those of the DSH home."""
+    logs: dict[Path, Path] = {}
+    for name in [name for name in names if name] or [_existing_home()]:
+        path = Path(name).expanduser()
+        is_folder = name != "latest" and path.is_dir()
+        for log in logs_under(path) if is_folder else [find_log(name)]:
+            logs.setdefault(log.resolve(), log)
+    return list(logs.values())
+
+
+def find_log(name: str | Path) -> Path:
+    """The log that a SESSION argument means."""
+    if name == "latest":
+        return _latest(_existing_home())
+    path = Path(name).expanduser()
+    if os.path.isdir(path):  # noqa: PTH112  Unlike Path's, it is False for an impossible name.
+        logs = [log] if (log := newest_log(path)) else logs_under(path)
+        if len(logs) != 1:
+            raise FoldEngineError(f"{path}: holds {len(logs)} sessions. Name one; {_LIST_THEM}")
+        return logs[0]
+    if os.path.exists(path):  # noqa: PTH110
+        return path
+    return _by_id(str(name))
+
+
+def read_header(path: Path) -> Header | None:
+    try:
+        with LogFile(path) as log:
+            return log.header
+    except FoldEngineError:
+        return None
+
+
+def session_id(path: Path) -> str:
+    """From the header; a log too damaged for that goes by its folder."""
+    header = read_header(path)
+    return header.id if header else path.parent.name
+
+
+def _existing_home() -> Path:
+    home = dsh_home()
+    if not home.is_dir():
+        raise FoldEngineError(
+            f"{home}: there is no DSH home here. Set DSH_HOME, name a log, "
+            "or try `fold-engine demo`."
+        )
+    return home
+
+
+def _latest(home: Path) -> Path:
+    logs = sorted(logs_under(home), key=lambda log: log.stat().st_mtime_ns, reverse=True)
+    if not logs:
+        raise FoldEngineError(f"{home}: holds no sessions yet. Try `fold-engine demo`.")
+    # A subagent at work is not the session that its user means.
+    own = (log for log in logs if not ((header := read_header(log)) and header.subagent))
+    return next(own, logs[0])
+
+
+def _by_id(prefix: str) -> Path:
+    home = dsh_home()
+    ids = {log: session_id(log) for log in logs_under(home)}
+    matches = [log for log, name in ids.items() if name == prefix] or [
+        log
+        for log, name in ids.items()
+        if name.startswith(prefix) or name.removeprefix("session-").startswith(prefix)
+    ]
+    if not matches:
+        raise FoldEngineError(
+            f"{prefix}: no such file, and no such session in {home}. {_LIST_THEM}"
+        )
+    if len(matches) > 1:
+        some = ", ".join(ids[log] for log in matches[:3])
+        raise FoldEngineError(f"{prefix}: fits {len(matches)} sessions ({some}). Type more of it.")
+    return matches[0]

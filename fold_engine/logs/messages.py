@@ -1,0 +1,64 @@
+"""The messages inside records, whichever format version spelled them."""
+
+from typing import Any
+
+import orjson
+
+from projections.core.jsontext import Json
+
+PREVIEW_CHARS = 100
+
+_COMMAND_KEYS = ("command", "file_path", "path", "pattern", "query", "url", "description")
+
+
+def message_of(record: Json) -> Json:
+    """The message of a surface event."""
+    data: Json = record["data"]
+    return data if record["type"] == "user/message" else data.get("message", data)
+
+
+def blocks_of(message: Json) -> list[Json]:
+    """A message's content, without the wrapper that tool results had up to v3."""
+    blocks: list[Json] = message["content"]
+    if len(blocks) == 1 and blocks[0]["type"] == "tool-result":
+        blocks = blocks[0]["content"]
+    return blocks
+
+
+def text_of(blocks: list[Json]) -> str:
+    return "\n".join([block["text"] for block in blocks if block["type"] == "text"])
+
+
+def record_text(record: Json) -> str:
+    """The plain text of a surface event: no reasoning, calls or attachments."""
+    return text_of(blocks_of(message_of(record)))
+
+
+def readable_text(blocks: list[Json]) -> str:
+    """All that `blocks` hold, as a person would read it."""
+    return "\n".join(map(_readable, blocks))
+
+
+def command_of(arguments: str) -> str:
+    """The argument that best says what a tool call does."""
+    try:
+        fields: Any = orjson.loads(arguments)
+        for key in _COMMAND_KEYS:
+            if key in fields:
+                return str(fields[key])[:PREVIEW_CHARS]
+    except (ValueError, TypeError):
+        pass  # Models write invalid JSON too.
+    return arguments[:PREVIEW_CHARS]
+
+
+def _readable(block: Json) -> str:
+    match block:
+        case {"type": "text", "text": text}:
+            return str(text)
+        case {"type": "reasoning", "text": text}:
+            return f"[reasoning] {text}"
+        case {"type": "tool-call", "name": name, "arguments": arguments}:
+            return f"[call {name}] {arguments}"
+        case {"type": kind, "attachment": {"name": name}} | {"type": kind, "toolName": name}:
+            return f"[{kind} {name}]"
+    return f"[{block['type']}]"

@@ -1,0 +1,156 @@
+"""Lines to events, parsing no more than the subscribers need.
+
+Every shortcut here matches the host's own spelling exactly or stands aside, so a line spelled any
+other way takes the plain path. Shortcuts still check each seq.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from sys import maxsize
+
+from orjson import JSONDecodeError
+from orjson import loads as fast_loads
+
+from fold_engine.logs.decode import DECODERS, MALFORMED, UNTYPED, Decoder, explain, untyped
+from fold_engine.logs.packing import PACKED_TYPES, packed_count, unpack
+from projections.core.events import Event
+from projections.core.jsontext import Json, loads
+
+# Whether anyone reads events of this class with this logged type.
+Wants = Callable[[type[Event], str], bool]
+
+_KEY_BYTES = 24
+_FREQUENT_TYPES = (
+    "step/start",
+    "step/end",
+    "tool/call",
+    "agent/inbox/spliced",
+    "job/registered",
+    "job/settled",
+)
+_PACKED_ROW = re.compile(
+    rb'\{"type":"(?:text|reasoning|tool-call)-chunks","seq0":(\d+),"time0":\d+,'
+    rb'"data":\{"turn":\d+,"step":\d+,"index":\d+,"dt":\[([-\d,]+)\]'
+)
+_UNTYPED_CHUNK = re.compile(
+    rb'\{"type":"assistant/chunk","seq":(\d+),"time":\d+,"data":\{"turn":\d+,"step":\d+,'
+    rb'"chunk":\{"type":"(?:block-|text-|reasoning-|tool-call-|finish","reason":\{"kind":"[stm])'
+)
+_ANSWER_KEY = b'{"type":"assistant/message"'[:_KEY_BYTES]
+_STREAM_START = b',"stream":['
+_STREAM_END = b']},"surfaceOp":"append"}\n'
+_ANSWER_END = _STREAM_END[1:]
+_BEFORE_STREAM = {"turn", "step", "message", "usage"}
+
+
+class BadRow(ValueError):
+    def __init__(self, line: bytes, problem: str) -> None:
+        super().__init__(problem)
+        self.line = line
+
+
+def everything(kind: type[Event], logged_type: str) -> bool:
+    return True
+
+
+class RowReader:
+    """Reads consecutive lines of one log, from `next_seq` up to and including seq `until`."""
+
+    def __init__(
+        self, wants: Wants, next_seq: int = 0, until: int = maxsize, *, strict: bool = False
+    ) -> None:
+        self.next_seq = next_seq
+        self._wants, self._until, self._strict = wants, until, strict
+        self._decoders: dict[str, Decoder | None] = {}
+        self._wants_chunks = wants(Event, "assistant/chunk")
+        self._skips: dict[bytes, bytes | re.Pattern[bytes]] = {}
+        if strict:
+            return
+        for name in _FREQUENT_TYPES:
+            if self._decoder(name) is None:
+                start = b'{"type":"%b","seq":%%d,' % name.encode()
+                self._skips[start[:_KEY_BYTES]] = start
+        if not self._wants_chunks:
+            self._skips[b'{"type":"assistant/chunk"'[:_KEY_BYTES]] = _UNTYPED_CHUNK
+            for name in PACKED_TYPES:
+                self._skips[(b'{"type":"%b","seq0"' % name.encode())[:_KEY_BYTES]] = _PACKED_ROW
+
+    def events(self, lines: list[bytes]) -> Iterator[Event]:
+        skips, decoders, until, seq = self._skips, self._decoders, self._until, self.next_seq
+        cut_streams = not self._strict
+        for line in lines:
+            if seq > until:
+                break
+            key = line[:_KEY_BYTES]
+            if (skip := skips.get(key)) is not None:
+                if isinstance(skip, bytes):
+                    if line.startswith(skip % seq):
+                        seq += 1
+                        continue
+                elif (found := skip.match(line)) and int(found[1]) == seq:
+                    seq += found[2].count(b",") + 2 if skip is _PACKED_ROW else 1
+                    continue
+            try:
+                raw: Json | bytes
+                if key == _ANSWER_KEY and cut_streams and (row := _without_stream(line)):
+                    raw = line
+                else:
+                    raw = row = loads(line)
+                name, number = row["type"], row.get("seq")
+                if number != seq or type(number) is not int or type(row["time"]) is not int:
+                    yield from self._unusual(line, row, seq)
+                    seq += packed_count(row)
+                    continue
+                decoder = decoders[name] if name in decoders else self._decoder(name)
+                event = decoder and decoder(row, raw)
+            except BadRow:
+                raise
+            except MALFORMED as error:
+                if line.isspace():
+                    continue
+                raise BadRow(line, _describe(line, seq, error)) from None
+            seq += 1
+            if event is not None:
+                yield event
+        self.next_seq = min(seq, until + 1)
+
+    def _unusual(self, line: bytes, row: Json, seq: int) -> Iterator[Event]:
+        """A packed row, or a fault."""
+        packed = row["type"] in PACKED_TYPES
+        found = row["seq0" if packed else "seq"]
+        if type(found) is int and found != seq:
+            fault = "events are missing" if found > seq else "two writers overlapped"
+            raise BadRow(line, f"expected seq {seq} but found seq {found}, so {fault}")
+        if not packed or type(found) is not int:
+            raise TypeError
+        if self._wants_chunks:
+            yield from (untyped(r, r) for r in unpack(row) if r["seq"] <= self._until)
+
+    def _decoder(self, name: str) -> Decoder | None:
+        if type(name) is not str:
+            raise TypeError
+        decoder, classes = DECODERS.get(name, UNTYPED)
+        self._decoders[name] = decoder if any(self._wants(c, name) for c in classes) else None
+        return self._decoders[name]
+
+
+def _without_stream(line: bytes) -> Json | None:
+    """An answer's record without its stream, which repeats the message at thrice the size."""
+    cut = line.find(_STREAM_START)
+    if cut < 0 or not line.endswith(_STREAM_END):
+        return None
+    try:
+        row: Json = fast_loads(line[:cut] + _ANSWER_END)
+        whole = row["data"].keys() >= _BEFORE_STREAM and row["data"]["usage"] and len(row) == 5
+    except (JSONDecodeError, KeyError, AttributeError):
+        return None
+    return row if whole else None
+
+
+def _describe(line: bytes, seq: int, error: Exception) -> str:
+    try:
+        loads(line)
+    except ValueError as cause:
+        reason = getattr(cause, "msg", cause)
+        return f"the row where seq {seq} should be is not valid JSON ({reason})"
+    return f"in the event at seq {seq}, {explain(error)}"

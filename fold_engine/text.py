@@ -1,0 +1,38 @@
+"""Log text made safe and short for people to read."""
+
+import re
+from datetime import datetime
+
+# Controls but newline and tab, the bidirectional overrides, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` with anything that a terminal would obey or choke on spelled as an escape."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str | None) -> str:
+    return " ".join(printable(text or "").split())
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short_count(count: float) -> str:
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(count) >= size * 0.9995:
+            return f"{count / size:.3g}{suffix}"
+    return f"{count:.0f}"
+
+
+def size_text(size: int) -> str:
+    return re.sub(r"([kMG]?)$", r" \1B", short_count(size), count=1)
+
+
+def local_time(epoch_ms: int) -> str:
+    try:
+        return f"{datetime.fromtimestamp(epoch_ms / 1000):%Y-%m-%d %H:%M}"
+    except (OverflowError, OSError, ValueError):
+        return "?"
