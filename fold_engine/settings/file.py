@@ -1,0 +1,100 @@
+"""`settings.toml`: only what the user changed, with their comments left as they wrote them."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from fold_engine.errors import FoldEngineError, Refused
+from fold_engine.files import data_home, locked, read_text, replacing
+from fold_engine.settings.definition import Settings
+from fold_engine.settings.options import BadSetting, changed, option_named, options, suggestion
+
+FORMAT = 1
+
+_NEW_FILE = f"""\
+# fold-engine settings. Only what differs from the defaults is kept here.
+# `fold-engine config show` lists every setting.
+format = {FORMAT}
+"""
+
+_logger = logging.getLogger("fold_engine")
+
+
+def settings_path() -> Path:
+    return data_home() / "settings.toml"
+
+
+def settings_text() -> str:
+    return read_text(settings_path()) or ""
+
+
+def load_settings() -> Settings:
+    return parse_settings(settings_text())
+
+
+def parse_settings(text: str) -> Settings:
+    if not text:
+        return Settings()
+    values = _stored_values(text)
+    for key in sorted(values.keys() - options().keys()):
+        _logger.warning("%s: %s is not a setting%s", settings_path(), key, suggestion(key))
+        del values[key]
+    try:
+        return changed(Settings(), values)
+    except BadSetting as error:
+        raise FoldEngineError(f"{settings_path()}{_line_of(text, error.key)}: {error}") from None
+
+
+def save_settings(values: Mapping[str, Any], *, based_on: str | None = None) -> Settings:
+    """Store `values`; one equal to its default is removed. `based_on` is the text last seen."""
+    import tomlkit
+
+    path = settings_path().resolve()
+    with locked(path):
+        text = settings_text()
+        if based_on is not None and text != based_on:
+            raise Refused(f"{path} has changed meanwhile. Reload, and make the change again.")
+        stored = {key: value for key, value in _stored_values(text).items() if key in options()}
+        settings = changed(Settings(), stored | dict(values))
+        document: Any = tomlkit.parse(text or _NEW_FILE)
+        for key in values:
+            option, (section, name) = option_named(key), key.split(".")
+            value = option.read(settings)
+            if value != option.default:
+                is_new = name not in document.setdefault(section, tomlkit.table())
+                document[section][name] = value
+                if is_new and isinstance(document[section], tomlkit.items.Table):
+                    document[section].item(name).comment(option.doc)
+            elif key in stored:
+                del document[section][name]
+        with replacing(path) as file:
+            file.write(tomlkit.dumps(document).encode())
+    return settings
+
+
+def _stored_values(text: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise FoldEngineError(f"{settings_path()}: {error}. Mend or delete the file.") from None
+    if document.pop("format", FORMAT) != FORMAT:
+        raise FoldEngineError(f"{settings_path()}: written by a newer fold-engine. Upgrade it.")
+    return dict(_flattened(document))
+
+
+def _flattened(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for section, table in document.items():
+        if isinstance(table, dict):
+            yield from ((f"{section}.{name}", value) for name, value in table.items())
+        else:
+            yield section, table
+
+
+def _line_of(text: str, key: str) -> str:
+    section, name = key.split(".")
+    found = re.search(rf"(?ms)(?:^\s*\[{section}\].*?^[ \t]*|^[ \t]*{section}\.){name}\s*=", text)
+    return f", line {text.count(chr(10), 0, found.end()) + 1}" if found else ""
