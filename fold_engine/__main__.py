@@ -1,0 +1,24 @@
+"""The `fold-engine` command."""
+
+import sys
+from importlib import machinery, util
+from os.path import dirname
+
+
+def main() -> None:
+    _import_our_projections()
+    from fold_engine.cli.main import cli
+
+    cli(prog_name="fold-engine")
+
+
+def _import_our_projections() -> None:
+    """Take `projections` from beside this package: a user's module may have the same name."""
+    spec = machinery.PathFinder.find_spec("projections", [dirname(dirname(__file__))])  # noqa: PTH120
+    if spec and spec.loader and spec.name not in sys.modules:
+        sys.modules[spec.name] = module = util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+if __name__ == "__main__":
+    main()

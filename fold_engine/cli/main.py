@@ -1,0 +1,74 @@
+"""The root command: finds subcommands lazily, and turns errors into one message."""
+
+import logging
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from fold_engine import __version__
+from fold_engine.cli.output import tell
+from fold_engine.errors import FoldEngineError
+
+# Heading, then module, then the commands in it.
+_COMMANDS = {
+    "Look": {"replay": "sessions replay context demo"},
+    "Set up": {"config": "config"},
+}
+_MODULES = {
+    name: module
+    for modules in _COMMANDS.values()
+    for module, names in modules.items()
+    for name in names.split()
+}
+
+
+class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        command: click.Command = getattr(
+            import_module(f"fold_engine.cli.{_MODULES[cmd_name]}"), cmd_name
+        )
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, modules in _COMMANDS.items():
+            names = " ".join(modules.values()).split()
+            commands = [(name, self.get_command(ctx, name)) for name in names]
+            with formatter.section(heading):
+                formatter.write_dl([(n, c.get_short_help_str(70)) for n, c in commands if c])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FoldEngineError as error:
+            tell(f"{'refused' if error.exit_code == 1 else 'error'}: {error}")
+            sys.exit(error.exit_code)
+        except BrokenPipeError:
+            raise  # Click ends quietly.
+        except OSError as error:
+            tell(f"error: {error}")
+            sys.exit(2)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(f"warning: {record.getMessage()}")
+
+
+@click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="fold-engine")
+def cli() -> None:
+    """See, audit, price and shrink the context of DeepSeek Harness sessions.
+
+    SESSION is a log file, its folder, a session id or unique prefix, or `latest`. PATH is any of
+    those, or a folder to search; it defaults to $DSH_HOME, else ~/.dsh.
+    """
+    logging.getLogger("fold_engine").handlers = [_Warnings()]

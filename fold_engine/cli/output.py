@@ -1,0 +1,98 @@
+"""What commands share: JSON output, messages, progress, and running over many logs."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from fold_engine.errors import FoldEngineError
+from fold_engine.text import printable
+from projections.core.jsontext import dumps
+
+if TYPE_CHECKING:
+    from fold_engine.runtime.many import Outcome, Workers
+
+T = TypeVar("T")
+
+_PROGRESS_DELAY_SECONDS = 0.5
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+def print_json(document: object) -> None:
+    data = dumps(document)
+    if sys.stdout.isatty():
+        # JSON leaves DEL and the C1 controls raw, and a terminal would act on them.
+        controls = {code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}
+        data = data.decode().translate(controls).encode()
+    sys.stdout.buffer.write(data + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def say(text: str) -> None:
+    click.echo(printable(text))
+
+
+def tell(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal's stderr, shown only once the work has proved long."""
+    show_at = time.monotonic() + _PROGRESS_DELAY_SECONDS if sys.stderr.isatty() else float("inf")
+    bar = None
+    with ExitStack() as stack:
+
+        def update(done: int, total: int) -> None:
+            nonlocal bar
+            if bar is None and time.monotonic() >= show_at:
+                from rich.console import Console
+                from rich.progress import Progress
+
+                console = Console(stderr=True)
+                bar = Progress(console=console, transient=True, redirect_stdout=False)
+                stack.enter_context(bar).add_task(label)
+            if bar is not None:
+                bar.update(bar.task_ids[0], completed=done, total=total)
+
+        yield update
+
+
+def workers_options(command: Callable[..., T]) -> Callable[..., T]:
+    """Adds `--jobs` and `--cluster`, and hands the command its `workers`."""
+
+    @click.option("--jobs", type=click.IntRange(1), help="Processes to use.  [default: all cores]")
+    @click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    @wraps(command)
+    def wrapper(*args: Any, jobs: int | None, cluster: str | None, **kwargs: Any) -> T:
+        from fold_engine.runtime.many import Workers
+
+        return command(*args, workers=Workers(jobs, cluster), **kwargs)
+
+    return wrapper
+
+
+def over_logs(
+    workers: "Workers",
+    work: Callable[[Path], T],
+    logs: Sequence[Path],
+    errors: list[dict[str, str]],
+) -> Iterator[T]:
+    """The results for the readable logs. The others go to stderr and to `errors`."""
+    outcome: Outcome[T]
+    with progress_bar("Reading logs") as progress:
+        for done, outcome in enumerate(workers.map(work, logs), 1):
+            progress(done, len(logs))
+            if outcome.value is not None:
+                yield outcome.value
+            elif len(logs) == 1:
+                raise FoldEngineError(outcome.error)
+            else:
+                tell(f"warning: skipped {outcome.error}")
+                errors.append({"path": str(outcome.path), "error": str(outcome.error)})

@@ -1,0 +1,142 @@
+"""sessions, replay, context and demo."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from fold_engine.cli.output import (
+    json_option,
+    over_logs,
+    print_json,
+    progress_bar,
+    tell,
+    workers_options,
+)
+from fold_engine.logs.discovery import find_log, find_logs
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.registry import select
+from fold_engine.runtime.replay import Replay, replay_document, replay_log
+from fold_engine.settings import load_settings
+
+if TYPE_CHECKING:
+    from fold_engine.runtime.many import Workers
+
+at_option = click.option("--at", type=int, metavar="SEQ", help="Stop after this event.")
+no_cache_option = click.option("--no-cache", is_flag=True, help="Read and write no checkpoints.")
+projection_option = click.option(
+    "--projection",
+    "extra",
+    multiple=True,
+    metavar="MODULE:NAME",
+    help="Also fold this projection: yours, or one by name. Repeatable.",
+)
+
+
+@click.command()
+@click.argument("path", required=False)
+@workers_options
+@json_option
+def sessions(path: str | None, workers: "Workers", as_json: bool) -> None:
+    """List sessions, newest first, children under their parents."""
+    from fold_engine.runtime.listing import as_tree, list_log
+
+    errors: list[dict[str, str]] = []
+    found = list(over_logs(workers, list_log, find_logs(path), errors))
+    for session in found:
+        if session.error:
+            tell(f"warning: {session.error}")
+    found.sort(key=lambda session: -session.active_at)
+    tree = list(as_tree(found, lambda session: (session.id, session.parent)))
+    if as_json:
+        print_json({"sessions": to_json([session for _, session in tree]), "errors": errors})
+    else:
+        from fold_engine.cli.reports.sessions import show_sessions
+
+        show_sessions(tree)
+
+
+@click.command()
+@click.argument("session")
+@at_option
+@click.option("--only", metavar="NAME,...", default="", help="Fold just these projections.")
+@projection_option
+@no_cache_option
+@json_option
+def replay(
+    session: str, at: int | None, only: str, extra: tuple[str, ...], no_cache: bool, as_json: bool
+) -> None:
+    """Show what fills the context, how it grew and what was removed."""
+    projections = select(load_settings(), only.replace(",", " ").split(), extra)
+    with progress_bar("Replaying") as progress:
+        result = replay_log(
+            find_log(session), projections, at, cache=not no_cache, progress=progress
+        )
+    _report(result, as_json)
+
+
+@click.command()
+@click.argument("session")
+@at_option
+@click.option("--turn", type=int, help="Show the request of this turn.")
+@click.option("--step", type=int, help="The step within --turn.  [default: 1]")
+@click.option("--full", is_flag=True, help="Print each message whole.")
+@no_cache_option
+@json_option
+def context(
+    session: str,
+    at: int | None,
+    turn: int | None,
+    step: int | None,
+    full: bool,
+    no_cache: bool,
+    as_json: bool,
+) -> None:
+    """Show exactly what the model was given, now or at any point."""
+    from fold_engine.runtime.context import chosen_seq, context_of
+
+    path, cache = find_log(session), not no_cache
+    with progress_bar("Replaying") as progress:
+        at = chosen_seq(path, at, turn, step, cache=cache)
+        result = replay_log(path, (), at, cache=cache, progress=progress)
+    _warn_if_torn(result)
+    sent = context_of(result.surface, result.records, result.as_of_seq)
+    if as_json:
+        head = {"as_of_seq": sent.as_of_seq, "messages": sent.messages, "system": sent.system}
+        print_json(head | {"tools": sent.tools, "nodes": to_json(sent.nodes)})
+    else:
+        from fold_engine.cli.reports.context import show_context
+
+        show_context(sent, result.surface, full=full)
+
+
+@click.command()
+@json_option
+def demo(as_json: bool) -> None:
+    """Replay a generated session. Needs no DSH."""
+    from fold_engine.synth import Recipe, temporary_log
+
+    with temporary_log(Recipe(requests=420, window=128_000, seed=7)) as path:
+        _report(replay_log(path, select(load_settings()), cache=False), as_json)
+
+
+def _report(result: Replay, as_json: bool) -> None:
+    _warn_if_torn(result)
+    if as_json:
+        print_json(replay_document(result))
+    else:
+        from fold_engine.cli.reports.replay import show_replay
+
+        show_replay(result)
+    for failure in result.failures:
+        tell(f"error: {failure}")
+    if result.failures:
+        sys.exit(1)
+
+
+def _warn_if_torn(result: Replay) -> None:
+    if result.torn:
+        tell(
+            f"warning: {result.path}: the last record is unfinished (still being written, or with "
+            "no final newline). It is left out, as the host leaves it out."
+        )

@@ -1,0 +1,44 @@
+"""The list of sessions."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from fold_engine.cli.terminal import heading, percent, show, table
+from fold_engine.runtime.listing import Listed
+from fold_engine.text import local_time, one_line, short_count
+
+
+def short_id(session_id: str) -> str:
+    """Long enough to be a unique prefix in practice."""
+    name = session_id.removeprefix("session-")
+    return name[:8] if len(name) >= 32 else name
+
+
+def show_sessions(tree: Sequence[tuple[int, Listed]]) -> None:
+    if not tree:
+        show("No sessions here. `fold-engine demo` shows a generated one.")
+    projects: dict[str | None, list[Sequence[object]]] = {}
+    rows: list[Sequence[object]] = []
+    for depth, session in tree:
+        if depth == 0:
+            rows = projects.setdefault(session.cwd, [])
+        rows.append(_row(depth, session))
+    for cwd, rows in projects.items():
+        show(heading(cwd or "(no project)"), table("id,active,log,>tokens,>full,*title", rows))
+
+
+def _row(depth: int, session: Listed) -> Sequence[object]:
+    title = Text("  " * (depth - 1) + "└ " if depth else "")
+    title.append(
+        *(("damaged: run `audit`", "red") if session.error else (one_line(session.title),))
+    )
+    tokens, window = session.tokens, session.window
+    return (
+        short_id(session.id),
+        local_time(session.active_at),
+        f"v{session.format}",
+        None if tokens is None else f"~{short_count(tokens)}",
+        percent(tokens / window) if tokens and window else None,
+        title,
+    )

@@ -1,0 +1,98 @@
+"""Building blocks for terminal output. Importing this imports rich, so do it only to render."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+
+from rich.console import Console, JustifyMethod, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from fold_engine.text import one_line, short_count
+
+# Each part of a context has a glyph too, so that a bar reads without colour.
+PARTS = {
+    "system": ("system prompt", "blue", "█"),
+    "schemas": ("tool schemas", "cyan", "▓"),
+    "human": ("human", "green", "█"),
+    "injected": ("injected", "magenta", "▒"),
+    "summary": ("summary", "red", "▓"),
+    "assistant": ("assistant", "yellow", "▒"),
+    "tool": ("tool results", "bright_blue", "█"),
+}
+
+_EIGHTHS = " ▁▂▃▄▅▆▇█"
+
+
+def console() -> Console:
+    """Prints text as text: no markup, emoji codes or highlighting."""
+    width = None if sys.stdout.isatty() else 100
+    return Console(markup=False, emoji=False, highlight=False, width=width)
+
+
+def show(*parts: RenderableType | None) -> None:
+    terminal = console()
+    with terminal.capture() as captured:
+        for part in parts:
+            if part is not None:
+                terminal.print(part)
+    print("\n".join(line.rstrip(" ") for line in captured.get().split("\n")), end="", flush=True)
+
+
+def heading(title: str, note: str = "") -> Text:
+    return Text.assemble("\n", (one_line(title), "bold"), (f"  {one_line(note)}", "dim"))
+
+
+def table(columns: str, rows: Iterable[Sequence[object]]) -> Table:
+    """`columns` is comma-separated. `>` aligns one right, and `*` gives it the spare width."""
+    specs = columns.split(",")
+    made = Table(box=None, header_style="dim", pad_edge=False, expand="*" in columns)
+    made.show_header = any(spec.strip("*>") for spec in specs)
+    for spec in specs:
+        justify: JustifyMethod = "right" if ">" in spec else "left"
+        made.add_column(
+            spec.strip("*>"), justify=justify, no_wrap=True, ratio=spec.count("*") or None
+        )
+    for row in rows:
+        made.add_row(*map(_cell, row))
+    return made
+
+
+def percent(share: float | None) -> str:
+    return "unknown" if share is None else f"{share:.0%}" if share >= 0.1 else f"{share:.1%}"
+
+
+def stacked_bar(parts: Mapping[str, int], capacity: int, width: int) -> Text:
+    bar, filled, scale = Text(), 0, width / max(capacity, sum(parts.values()), 1)
+    for name, tokens in parts.items():
+        filled += tokens
+        _, colour, glyph = PARTS[name]
+        bar.append(glyph * (round(filled * scale) - len(bar)), colour)
+    return bar.append("·" * (width - len(bar)), "dim")
+
+
+def column_chart(
+    values: Sequence[float], marks: Mapping[int, str], width: int, height: int = 6, top: float = 0
+) -> Text:
+    """`values` over time. Where they outnumber the columns, each column shows its highest."""
+    count = len(values)
+    columns = width if count > width else count * min(3, width // count)
+    starts = [column * count // columns for column in range(columns + 1)]
+    peaks = [max(values[a : max(b, a + 1)]) for a, b in pairwise(starts)]
+    top = max(top, *peaks, 1)
+    chart = Text()
+    for row in reversed(range(height)):
+        label = short_count(top) if row == height - 1 else "0" if row == 0 else ""
+        levels = [min(8, max(0, round((peak / top * height - row) * 8))) for peak in peaks]
+        chart.append(f"{label:>6} │", "dim").append("".join(_EIGHTHS[n] for n in levels), "cyan")
+        chart.append("\n")
+    axis = ["─"] * columns
+    for index, mark in marks.items():
+        axis[min(columns - 1, index * columns // count)] = mark
+    return chart.append(f"{'':>6} └", "dim").append("".join(axis))
+
+
+def _cell(value: object) -> Text:
+    if isinstance(value, Text):
+        return value
+    return Text(f"{value:,}" if type(value) is int else one_line(str(value or "")))

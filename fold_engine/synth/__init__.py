@@ -1,0 +1,24 @@
+"""Seeded, realistic session logs of any size, for demos, tests and benchmarks."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fold_engine.files import replacing
+from fold_engine.synth.session import Recipe, Shape, frames
+
+__all__ = ["Recipe", "Shape", "frames", "temporary_log", "write_log"]
+
+
+def write_log(path: Path, recipe: Recipe) -> Path:
+    """Compressed if the name ends in `.zstd`. The same recipe gives the same bytes."""
+    with replacing(path) as file:
+        file.writelines(frames(recipe, compress=path.suffix == ".zstd"))
+    return path
+
+
+@contextmanager
+def temporary_log(recipe: Recipe) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="fold-engine-") as folder:
+        yield write_log(Path(folder, recipe.file_name), recipe)

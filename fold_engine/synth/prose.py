@@ -1,0 +1,59 @@
+"""Text that reads a little like a coding session, and compresses like one."""
+
+import math
+from itertools import accumulate
+from random import Random
+
+_WORDS = """the to a of in is and for that it test file line error value return if not with from
+this on be when function call should after before check read write order cart price stock user
+request response cache index retry timeout queue config session token module import class self def
+failed passed expected found missing update delete create query table column row batch worker job
+payment invoice coupon receipt account basket refund shipment migrate schema rollback commit branch
+""".split()  # noqa: SIM905
+_MARKS = ["\n", ",", ".", '"', "(", ")", "    ", ":", " =", "\n\n"]
+_LETTERS = "eeetttaaooiinnsshrrdlcumwfgypbvk"
+_HANZI = "的一是在不了有和个上为们到说要就出会可也能对而那得于着下自之年过发后作里用道行所然种事成方多经法如都同现当没动面起看定分还进好小部其些主样理心本前开但因只从想实"  # noqa: E501
+_POOL_TOKENS = 100_000
+_LONGEST_RUN = 12_000
+
+
+class Prose:
+    """Runs of tokens with a Zipf vocabulary: mostly English, some Chinese, a rare emoji."""
+
+    def __init__(self, rng: Random) -> None:
+        self._rng = rng
+        coined = (
+            rng.choice("       _.") + "".join(rng.choices(_LETTERS, k=rng.randint(1, 6)))
+            for _ in range(4000)
+        )
+        words = [f" {word}" for word in _WORDS]
+        words = [words[0], *_MARKS, *words[1:], *coined]
+        hanzi = ["".join(rng.choices(_HANZI, k=rng.randint(1, 2))) for _ in range(1500)]
+        self._latin = self._pool(words)
+        self._mixed = self._pool([w for pair in zip(words, hanzi, strict=False) for w in pair])
+
+    def tokens(self, median: int, sigma: float = 0.9) -> list[str]:
+        rng = self._rng
+        count = max(1, min(_LONGEST_RUN, int(rng.lognormvariate(math.log(median), sigma))))
+        pool = self._mixed if rng.random() < 0.15 else self._latin
+        start = rng.randrange(len(pool) - count)
+        run = pool[start : start + count]
+        if rng.random() < 0.02:
+            run[rng.randrange(count)] = "\U0001f680"
+        return run
+
+    def text(self, median: int, sigma: float = 0.9) -> str:
+        return "".join(self.tokens(median, sigma))
+
+    def sentence(self, words: int) -> str:
+        return " ".join(self._rng.choices(_WORDS, k=words)).capitalize()
+
+    def command(self, tool: str) -> dict[str, str]:
+        noun = self._rng.choice(_WORDS[30:])
+        if tool == "bash":
+            return {"command": f"pytest tests/test_{noun}.py"}
+        return {"pattern": noun} if tool in ("grep", "glob") else {"file_path": f"src/{noun}.py"}
+
+    def _pool(self, words: list[str]) -> list[str]:
+        weights = list(accumulate(1 / (rank + 3) for rank in range(len(words))))
+        return self._rng.choices(words, cum_weights=weights, k=_POOL_TOKENS)
