@@ -1,0 +1,45 @@
+import os
+
+os.environ["FOLD_ENGINE_FREEZE"] = "1"  # Before any record class is made.
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("FOLD_ENGINE_EXAMPLES", 40)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _own_homes(tmp_path_factory, monkeypatch):
+    """No test sees a real DSH home, or real settings."""
+    root = tmp_path_factory.mktemp("homes")
+    monkeypatch.setenv("FOLD_ENGINE_HOME", str(root / "fold-engine"))
+    monkeypatch.setenv("DSH_HOME", str(root / "dsh"))
+    monkeypatch.setenv("TZ", "UTC")
+    monkeypatch.delenv("DEEPSEEK_API_KEY", raising=False)
+
+
+@pytest.fixture(scope="session")
+def host(tmp_path_factory):
+    """One official runtime, shared by the tests that need no configuration of their own."""
+    from tests.support.host import Host
+
+    with Host(tmp_path_factory.mktemp("host")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def recorded(tmp_path_factory):
+    """A session that the official runtime wrote, with tools, a prune and a compaction."""
+    from tests.support.host import record_long_session
+
+    return record_long_session(tmp_path_factory.mktemp("recorded"))

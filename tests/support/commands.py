@@ -1,0 +1,45 @@
+"""Running the command line, and finding what a test needs."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from fold_engine.cli.main import cli
+
+COMMAND = [sys.executable, "-m", "fold_engine"]
+CORPUS = Path(folder) if (folder := os.environ.get("FOLD_ENGINE_CORPUS")) else None
+
+
+def run(*arguments, code=0):
+    result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def run_json(*arguments, code=0):
+    return json.loads(run(*arguments, "--json", code=code).stdout_bytes)
+
+
+def run_process(*arguments, **options):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, timeout=120, **options)
+
+
+def corpus_cases(*patterns):
+    """Parameters for the corpus files that match, or one skip if no corpus is named."""
+    if CORPUS is None:
+        return [pytest.param(None, marks=pytest.mark.skip("FOLD_ENGINE_CORPUS is not set"))]
+    found = sorted(path for pattern in patterns for path in CORPUS.glob(pattern))
+    assert found, f"nothing in {CORPUS} matches {patterns}"
+    return [pytest.param(path, id=str(path.parent.relative_to(CORPUS))) for path in found]
+
+
+def require(present, what):
+    """Skip on a user's machine, but never in CI."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")

@@ -1,0 +1,143 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.commands import run, run_json, run_process
+from tests.support.script import Script, busy_session
+
+USER_PROJECTION = """
+from fold_engine import Projection
+STEPS = Projection(
+    name="steps", version=1, state=int, reads=("step/end",), init=lambda header, settings: 0,
+    apply=lambda state, event: state + 1, view=lambda state, surface: {"steps": state},
+)
+"""
+
+
+@pytest.fixture
+def home():
+    home = Path(os.environ["DSH_HOME"])
+    project = home / "sessions" / "--work--"
+    busy_session(3, id="session-aaa1").write(project / "session-aaa1")
+    for age, log in enumerate(
+        [
+            busy_session(id="child", parentSession="session-aaa1", origin="subagent").write(
+                project / "c"
+            ),
+            busy_session(id="session-aaa1").write(project / "session-aaa1"),
+            busy_session(0, id="session-aaa2").write(project / "session-aaa2"),
+        ]
+    ):
+        os.utime(log, (2e9 - age, 2e9 - age))
+    (project / "c" / "session.v04.jsonl").write_text("not a log's name")
+    return home
+
+
+def test_sessions_lists_the_newest_generation_with_children_under_parents(home):
+    found = run_json("sessions")["sessions"]
+
+    listed = [(s["id"], s["format"], s["parent"]) for s in found]
+    assert listed[1:] == [("session-aaa1", 4, None), ("child", 4, "session-aaa1")]
+    assert {(s["title"], s["cwd"]) for s in found} == {("A busy session", "/work")}
+    assert "└ A busy session" in run("sessions").stdout
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_bad_logs_do_not_hide_the_others(home, jobs):
+    gap = busy_session(id="gap")
+    del gap.events[5]
+    gap.write(home / "sessions" / "gap")
+    (home / "sessions" / "session.jsonl").write_text("junk\n")
+
+    document = run_json("sessions", "--jobs", jobs)
+
+    assert [bool(session["error"]) for session in document["sessions"]].count(False) == 3
+    assert (len(document["sessions"]), len(document["errors"])) == (4, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("latest", "session-aaa1"),
+        ("session-aaa2", "session-aaa2"),
+        ("aaa1", "session-aaa1"),
+        ("ch", "child"),
+    ],
+)
+def test_a_session_is_named_by_id_prefix_or_latest(home, name, meant):
+    assert run_json("replay", name)["session"]["id"] == meant
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["replay", "aaa"], "fits 2 sessions"),
+        (["replay", "no/such/file"], "no such file"),
+        (["sessions", "no/such/folder"], "no such file"),
+        (["replay", "latest", "--at", 9999], "no seq 9999"),
+        (["replay", "latest", "--only", "nope"], "no projection 'nope'"),
+        (["replay", "latest", "--projection", "nope:X"], "Cannot load"),
+        (["context", "latest", "--turn", 9], "made no request"),
+        (["context", "latest", "--step", 1], "a turn"),
+    ],
+)
+def test_bad_usage_exits_2_with_the_cause(home, arguments, said):
+    assert said in run(*arguments, code=2).stderr
+
+
+def test_reading_never_writes_to_the_dsh_home(home):
+    def listing():
+        return {path: path.stat().st_mtime_ns for path in home.rglob("*")}
+
+    before = listing()
+    for command in (["sessions"], ["replay", "latest"], ["context", "latest"]):
+        run(*command)
+    assert listing() == before
+
+
+@pytest.mark.parametrize(("version", "system"), [(0, "You are a test."), (4, None)])
+def test_context_has_the_system_prompt_where_the_format_keeps_it(tmp_path, version, system):
+    log = busy_session(version).write(tmp_path)
+
+    sent = run_json("context", log, "--turn", 1, "--step", 2)
+
+    roles = ["system", "user", "assistant", "tool"] if version else ["user", "assistant", "user"]
+    assert ([m["role"] for m in sent["messages"]], sent["system"]) == (roles, system)
+    assert sent["tools"][0]["name"] == "bash"
+
+
+def test_a_header_alone_is_an_empty_session(tmp_path):
+    log = Script().write(tmp_path)
+    assert run_json("replay", log)["as_of_seq"] == -1
+    assert "0 estimated tokens" in run("replay", log).stdout
+    assert run_json("context", log)["messages"] == []
+
+
+def test_demo_needs_no_dsh():
+    shown = run("demo").stdout
+    assert all(part in shown for part in ("Context", "Largest items", "Growth", "Compactions"))
+
+
+@pytest.mark.parametrize("module", ["mine", "projections"])
+def test_a_users_projection_is_loaded_from_the_current_folder(tmp_path, module):
+    (tmp_path / f"{module}.py").write_text(USER_PROJECTION)
+    log = busy_session().write(tmp_path)
+
+    result = run_process("replay", log, "--projection", f"{module}:STEPS", "--json", cwd=tmp_path)
+
+    assert b'"steps":{"steps":7}' in result.stdout, result.stderr
+
+
+def test_an_installed_projection_is_found_by_its_entry_point(tmp_path, monkeypatch):
+    (tmp_path / "installed_steps.py").write_text(USER_PROJECTION)
+    (info := tmp_path / "steps-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: steps\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(
+        "[fold_engine.projections]\nsteps = installed_steps:STEPS"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+
+    document = run_json("replay", busy_session().write(tmp_path), "--only", "steps")
+
+    assert document["views"] == {"steps": {"steps": 7}}

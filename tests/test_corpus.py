@@ -1,0 +1,88 @@
+"""Logs written by the official runtimes, against what those runtimes made of them."""
+
+import hashlib
+import json
+
+import pytest
+
+import fold_engine
+from fold_engine import SURFACE, TIMELINE, USAGE
+from fold_engine.logs.reader import LogFile, Scan
+from fold_engine.logs.rows import everything
+from fold_engine.runtime.context import context_of
+from fold_engine.runtime.fold import Fold
+from tests.support import reference
+from tests.support.commands import corpus_cases
+
+TRUTHS = corpus_cases("recorded/**/truth.json", "home/**/truth.json", "upstream/*/truth.json")
+
+
+def load(path):
+    truth = json.loads(path.read_text())
+    return truth, path.parent / truth["log"]
+
+
+def digest(message):
+    def flat(blocks):
+        for block in blocks:
+            yield block
+            yield from flat(block["content"] if block["type"] == "tool-result" else [])
+
+    blocks = list(flat(message["content"]))
+    words = "".join(block["text"] for block in blocks if block["type"] == "text")
+    ids = [message["toolCallId"]] if "toolCallId" in message else []
+    ids += [
+        b.get("id") or b["toolCallId"] for b in blocks if b["type"] in ("tool-call", "tool-result")
+    ]
+    sha = hashlib.sha256(words.encode("utf-8", "surrogatepass")).hexdigest()
+    return {"role": message["role"], "sha256": sha, "toolCallIds": ids}
+
+
+@pytest.mark.parametrize("path", TRUTHS)
+def test_the_final_state_is_the_hosts(path):
+    truth, log = load(path)
+    final, result = truth["final"], fold_engine.replay(log)
+    surface = result.view(SURFACE)
+
+    assert result.as_of_seq == final["seq"]
+    assert [node.seq for node in surface.nodes] == final["surface"]
+    messages = fold_engine.context(log).messages
+    assert list(map(digest, messages)) == [truth["messageTable"][i] for i in final["messages"]]
+    if "nodeTokens" in final:
+        prices = final.get("nodeHeuristicTokens", final["nodeTokens"])
+        assert [node.tokens for node in surface.nodes] == prices
+        assert surface.tools_tokens == final["projections"]["contextBreakdown"]["toolsTokens"]
+        assert surface.window == final["projections"]["contextPressure"].get("contextWindow")
+
+
+@pytest.mark.parametrize("path", corpus_cases("recorded/**/truth.json", "home/**/truth.json"))
+def test_every_request_and_the_bill_are_the_hosts(path):
+    truth, log = load(path)
+    steps = {r["seq"]: r for r in truth["requests"] if r["purpose"] == "step"}
+    records = {row.get("seq"): row for row in reference.read_rows(log)}
+
+    with LogFile(log) as file:
+        fold = Fold(file.header)
+        for event in fold.walk(Scan(file, everything)):
+            if request := steps.pop(event.seq, None):
+                prices = request.get("nodeHeuristicTokens", request["nodeTokens"])
+                nodes = [(node.seq, node.tokens) for node in fold.surface.nodes]
+                assert nodes == list(zip(request["surface"], prices, strict=True))
+                sent = context_of(fold.surface, lambda _: records, event.seq).messages
+                expected = [truth["messageTable"][i] for i in request["messages"]]
+                assert list(map(digest, sent)) == expected
+    assert not steps
+
+    result = fold_engine.replay(log)
+    own = result.view(USAGE).own
+    bills = [r["reply"]["usage"] for r in truth["requests"] if "usage" in r["reply"]]
+    billed = [sum(bill[key] for bill in bills) for key in ("prompt", "cacheHit", "output")]
+    counted = [own.input + own.cache_read + own.cache_write, own.cache_read, own.output]
+    if own.calls - own.unknown_calls == len(bills):
+        assert counted == billed
+    else:  # A billed reply never reached the log, as when a summary was rejected.
+        assert own.unknown_calls
+        assert counted < billed
+    assert len(result.view(TIMELINE).requests) == sum(
+        row["type"] == "assistant/message" for row in records.values()
+    )
