@@ -1,11 +1,13 @@
 """The `fold-engine` command."""
 
+import gc
 import sys
 from importlib import machinery, util
 from os.path import dirname
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # A fold makes many short-lived values, and no cycles.
     _import_our_projections()
     from fold_engine.cli.main import cli
 

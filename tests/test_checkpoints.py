@@ -128,7 +128,8 @@ def test_the_cache_is_private_and_no_cache_leaves_none(tmp_path):
 
 @pytest.mark.parametrize("version", [0, 4])
 def test_time_travel_starts_from_a_near_snapshot_and_is_exact(tmp_path, monkeypatch, version):
-    monkeypatch.setattr(checkpoints, "SNAPSHOT_BYTES", 100_000)
+    monkeypatch.setattr(checkpoints, "SNAPSHOT_BYTES", 50_000)
+    monkeypatch.setattr(checkpoints, "FULL_SNAPSHOT_EVERY", 2)
     monkeypatch.setattr(checkpoints, "_LOG_BYTES_PER_STATE_BYTE", 0)
     log, seen = write_log(tmp_path / "a.zstd", Recipe(300, version, window=40_000)), []
     latest = fold_engine.replay(log)

@@ -1,6 +1,7 @@
 """A log's bytes as blocks of whole lines, in flat memory, from any frame boundary."""
 
 import io
+import mmap
 from collections.abc import Generator, Iterator
 from typing import BinaryIO
 
@@ -66,13 +67,15 @@ def plain_blocks(file: BinaryIO, offset: int) -> Iterator[Block]:
 
 def zstd_blocks(file: BinaryIO, offset: int) -> Iterator[Block]:
     decompressor = zstandard.ZstdDecompressor()
+    # One buffer for every group: a fresh one each time costs a tenth of a replay in page faults.
+    scratch = memoryview(mmap.mmap(-1, _GROUP_OUTPUT_BYTES))
     while True:
         file.seek(offset)
         data = file.read(_GROUP_BYTES)
         if not data:
             return
         size = len(data) if len(data) < _GROUP_BYTES else data.rfind(MAGIC)
-        if size > 0 and (lines := _whole_frames(decompressor, data[:size])) is not None:
+        if size > 0 and (lines := _whole_frames(decompressor, data[:size], scratch)) is not None:
             yield Block(offset, offset + size, lines)
             offset += size
         elif (end := (yield from _frames_to_line_end(decompressor, file, offset))) is not None:
@@ -128,7 +131,9 @@ class LineSplitter:
         return lines
 
 
-def _whole_frames(decompressor: zstandard.ZstdDecompressor, group: bytes) -> list[bytes] | None:
+def _whole_frames(
+    decompressor: zstandard.ZstdDecompressor, group: bytes, scratch: memoryview
+) -> list[bytes] | None:
     """Decode many frames in one call, or return None unless they end on a frame and a line.
 
     The decoder is silent about a cut frame, so a frame of our own follows the group. It comes
@@ -136,12 +141,12 @@ def _whole_frames(decompressor: zstandard.ZstdDecompressor, group: bytes) -> lis
     """
     reader = decompressor.stream_reader(group + _END_FRAME, read_across_frames=True)
     try:
-        content = reader.read(_GROUP_OUTPUT_BYTES)
+        size = reader.readinto(scratch)
     except zstandard.ZstdError:
         return None
-    if len(content) == _GROUP_OUTPUT_BYTES:
+    if size == len(scratch):
         return None
-    lines = io.BytesIO(content).readlines()
+    lines = io.BytesIO(scratch[:size]).readlines()
     return lines if lines and lines.pop() == _END_MARK else None
 
 

@@ -17,7 +17,7 @@ from fold_engine.logs.frames import BadBytes, Block, is_compressed, plain_blocks
 from fold_engine.logs.header import parse_header
 from fold_engine.logs.packing import PACKED_TYPES, unpack
 from fold_engine.logs.rows import BadRow, RowReader, Wants
-from projections.core.events import Event
+from projections.core.events import EndSeed, Event
 from projections.core.jsontext import Json, loads
 
 if TYPE_CHECKING:
@@ -158,8 +158,8 @@ class Scan:
     def last_seq(self) -> int:
         return self._rows.next_seq - 1
 
-    def blocks(self) -> Iterator[Iterator[Event]]:
-        """Each block's events, to be used up before the next block is asked for."""
+    def blocks(self) -> Iterator[list[Event]]:
+        """Whole blocks, because decoding and folding in long runs keeps the CPU's caches warm."""
         if self.last_seq >= self._until:
             return
         for block in self._log.blocks(self.position.offset):
@@ -171,10 +171,10 @@ class Scan:
         for events in self.blocks():
             yield from events
 
-    def _events(self, block: Block) -> Iterator[Event]:
+    def _events(self, block: Block) -> list[Event]:
         self.torn = block.torn
         try:
-            yield from self._rows.events(block.lines)
+            events = self._rows.events(block.lines)
         except BadRow as error:
             number = self._lines + [id(line) for line in block.lines].index(id(error.line)) + 1
             raise BadLog(self._log.path, f"line {number:,}", str(error)) from None
@@ -184,6 +184,15 @@ class Scan:
             self.settled = True
         elif block.lines:
             self.settled = False
+        return events
+
+
+def inherited_events(log: LogFile) -> int:
+    """How many events a fork copied from its parent. From v2 on, only its last marker says."""
+    if log.header.inherited is not None:
+        return log.header.inherited
+    marks = Scan(log, lambda kind, _: kind is EndSeed)
+    return max((e.seq for e in marks if isinstance(e, EndSeed) and e.inherited), default=maxsize)
 
 
 def _identity(status: os.stat_result) -> str:

@@ -75,7 +75,8 @@ class RowReader:
             for name in PACKED_TYPES:
                 self._skips[(b'{"type":"%b","seq0"' % name.encode())[:_KEY_BYTES]] = _PACKED_ROW
 
-    def events(self, lines: list[bytes]) -> Iterator[Event]:
+    def events(self, lines: list[bytes]) -> list[Event]:
+        events: list[Event] = []
         skips, decoders, until, seq = self._skips, self._decoders, self._until, self.next_seq
         cut_streams = not self._strict
         for line in lines:
@@ -98,7 +99,7 @@ class RowReader:
                     raw = row = loads(line)
                 name, number = row["type"], row.get("seq")
                 if number != seq or type(number) is not int or type(row["time"]) is not int:
-                    yield from self._unusual(line, row, seq)
+                    events += self._unusual(line, row, seq)
                     seq += packed_count(row)
                     continue
                 decoder = decoders[name] if name in decoders else self._decoder(name)
@@ -111,8 +112,9 @@ class RowReader:
                 raise BadRow(line, _describe(line, seq, error)) from None
             seq += 1
             if event is not None:
-                yield event
+                events.append(event)
         self.next_seq = min(seq, until + 1)
+        return events
 
     def _unusual(self, line: bytes, row: Json, seq: int) -> Iterator[Event]:
         """A packed row, or a fault."""

@@ -1,7 +1,8 @@
 """Saved states of one log's projections, and the rules for trusting them.
 
 A mark is a file position with the states saved at it. Snapshots are marks that stay, spaced out
-for time travel. Any other mark gives way to the next one that holds the same projections.
+for time travel; most hold only the surface, which is all that a past context needs. Any other mark
+gives way to the next one that holds the same projections.
 """
 
 import hashlib
@@ -21,7 +22,8 @@ from projections.surface import SURFACE
 
 # Raise this when the manifest changes, or when a log decodes to different events.
 CACHE_FORMAT = 1
-SNAPSHOT_BYTES = 3 << 20
+SNAPSHOT_BYTES = 2 << 20
+FULL_SNAPSHOT_EVERY = 8
 
 _MANIFEST = f"manifest/{CACHE_FORMAT}"
 _LOG_BYTES_PER_STATE_BYTE = 12  # Large states are saved more rarely, so saving stays a small share.
@@ -30,13 +32,17 @@ _MAX_LOOSE_MARKS = 8
 _logger = logging.getLogger("fold_engine")
 
 
+# The file offset at which the next snapshot is due, and how many came before it.
+Due = tuple[int, int]
+
+
 @frozen
 class Mark:
     position: Position
     turn: int
     keys: tuple[str, ...]
     snapshot: bool
-    next_snapshot: int  # The file offset from which the next mark is a snapshot.
+    due: Due
 
     def value_key(self, key: str) -> str:
         return f"{self.position.offset}/{key}"
@@ -71,11 +77,11 @@ class Checkpoints:
         self._keys = {name: _key(p) for name, p in self._projections.items()}
         self._usable = True
         self._saved_at = 0
-        self._next_snapshot = SNAPSHOT_BYTES
+        self._due = (SNAPSHOT_BYTES, 0)
 
     def resume(self, log: LogFile, until: int) -> Resume:
         """The latest states of all the projections that include no event after `until`."""
-        self._saved_at, self._next_snapshot = 0, SNAPSHOT_BYTES
+        self._saved_at, self._due = 0, (SNAPSHOT_BYTES, 0)
         with suppress(*STORE_ERRORS):
             if self._path.exists():
                 with open_store(self._path) as store:
@@ -89,26 +95,29 @@ class Checkpoints:
                 return max(earlier, key=lambda position: position.offset, default=START)
         return START
 
-    def snapshot_due(self, position: Position) -> bool:
-        return position.offset >= self._next_snapshot
+    def snapshot_if_due(self, log: LogFile, at: Resume) -> None:
+        offset, count = self._due
+        if self._usable and at.position.offset >= offset:
+            full = (count + 1) % FULL_SNAPSHOT_EVERY == 0
+            values = self._values(at.states if full else {SURFACE.name: at.states[SURFACE.name]})
+            spacing = _LOG_BYTES_PER_STATE_BYTE * len(values[self._keys[SURFACE.name]])
+            self._due = (at.position.offset + max(SNAPSHOT_BYTES, spacing), count + 1)
+            self._write(log, at, values, snapshot=True)
 
-    def save(
-        self, log: LogFile, position: Position, states: Mapping[str, Any], index: Mapping[int, int]
-    ) -> None:
-        if not self._usable or position.offset == self._saved_at:
-            return
+    def save(self, log: LogFile, at: Resume) -> None:
+        if self._usable and at.position.offset != self._saved_at:
+            self._write(log, at, self._values(at.states), snapshot=False)
+            self._saved_at = at.position.offset
+
+    def _values(self, states: Mapping[str, Any]) -> dict[str, bytes]:
         encoded = {name: self._encode(name, state) for name, state in states.items()}
-        values = {self._keys[name]: data for name, data in encoded.items() if data}
-        snapshot = self.snapshot_due(position)
-        if snapshot:
-            spacing = _LOG_BYTES_PER_STATE_BYTE * sum(map(len, values.values()))
-            self._next_snapshot = position.offset + max(SNAPSHOT_BYTES, spacing)
-        turn = states[SURFACE.name].turn
-        mark = Mark(position, turn, tuple(values), snapshot, self._next_snapshot)
+        return {self._keys[name]: data for name, data in encoded.items() if data}
+
+    def _write(self, log: LogFile, at: Resume, values: dict[str, bytes], *, snapshot: bool) -> None:
+        mark = Mark(at.position, at.states[SURFACE.name].turn, tuple(values), snapshot, self._due)
         try:
             with open_store(self._path) as store:
-                _commit(store, log, mark, values, index)
-            self._saved_at = position.offset
+                _commit(store, log, mark, values, at.index)
         except STORE_ERRORS as error:
             self._usable = False
             _logger.warning("cannot write the cache (%s); carrying on without it", error)
@@ -126,7 +135,7 @@ class Checkpoints:
                     name: codec.decode(store.get(mark.value_key(self._keys[name])) or b"", p.state)
                     for name, p in self._projections.items()
                 }
-                self._saved_at, self._next_snapshot = mark.position.offset, mark.next_snapshot
+                self._saved_at, self._due = mark.position.offset, mark.due
                 return Resume(mark.position, states, manifest.index)
         return Resume(START, {}, manifest.index)
 

@@ -131,15 +131,15 @@ class Replayer:
         if self._checkpoints and self._stamp and settled.states:
             with LogFile(self.path) as log:
                 if log.continues(self._stamp):
-                    self._checkpoints.save(log, settled.position, settled.states, settled.index)
+                    self._checkpoints.save(log, settled)
 
     def _settle(self, log: LogFile, position: Position, fold: Fold) -> None:
         index = self._settled.index
         if position.offset - next(reversed(index.values()), 0) >= _INDEX_SPACING_BYTES:
             index[position.next_seq] = position.offset
         self._settled, self._failures = Resume(position, fold.states, index), fold.failures[:]
-        if self._checkpoints and self._checkpoints.snapshot_due(position):
-            self._checkpoints.save(log, position, self._settled.states, index)
+        if self._checkpoints:
+            self._checkpoints.snapshot_if_due(log, self._settled)
 
 
 def replay_log(
