@@ -11,6 +11,7 @@ _HOMES = {
     "fold_engine.errors": "FoldEngineError",
     "fold_engine.runtime.context": "Context",
     "fold_engine.runtime.replay": "Replay",
+    "projections.core.containers": "Recent",
     "projections.core.contract": "Projection",
     "projections.core.events": "Answer Event Header Message ToolCall ToolResult Usage",
     "projections.core.nodes": "Node Surface",
@@ -35,6 +36,7 @@ __all__ = [
     "Message",
     "Node",
     "Projection",
+    "Recent",
     "Replay",
     "Surface",
     "ToolCall",
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
     from fold_engine.errors import FoldEngineError
     from fold_engine.runtime.context import Context
     from fold_engine.runtime.replay import Replay
+    from projections.core.containers import Recent
     from projections.core.contract import Projection
     from projections.core.events import Answer, Event, Header, Message, ToolCall, ToolResult, Usage
     from projections.core.nodes import Node, Surface

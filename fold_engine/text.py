@@ -12,6 +12,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def encodable(text: str) -> str:
+    """`text` with each half of a surrogate pair spelled as an escape, so that UTF-8 holds it."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
 def one_line(text: str | None) -> str:
     return " ".join(printable(text or "").split())
 

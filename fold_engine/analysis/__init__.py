@@ -1,0 +1,1 @@
+"""Questions answered by reading whole logs: audit, cost, transcripts, exports and simulations."""

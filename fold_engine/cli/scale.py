@@ -1,0 +1,110 @@
+"""export, bench and synth."""
+
+import sys
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Literal, get_args
+
+import click
+
+from fold_engine.analysis.export import Format, export_log, write_tables
+from fold_engine.cli.output import (
+    json_option,
+    over_logs,
+    print_json,
+    progress_bar,
+    say,
+    tell,
+    workers_options,
+)
+from fold_engine.cli.replay import projection_option
+from fold_engine.errors import FoldEngineError
+from fold_engine.logs.discovery import find_log, find_logs
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.many import Workers
+from fold_engine.runtime.registry import select
+from fold_engine.settings import load_settings
+from fold_engine.synth import Recipe, Shape, temporary_log, write_log
+from fold_engine.text import plural, size_text
+
+_BENCH_RECIPE = Recipe(requests=6000, window=128_000)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option(
+    "--output", "-o", type=click.Path(file_okay=False, path_type=Path), default="fold-export",
+    show_default=True, help="The folder for the four files.",
+)  # fmt: skip
+@click.option(
+    "--format", "kind", type=click.Choice(get_args(Format)), default="jsonl", show_default=True
+)
+@workers_options
+@json_option
+def export(
+    paths: tuple[str, ...], output: Path, kind: Format, workers: Workers, as_json: bool
+) -> None:
+    """Write sessions, requests, tool calls and compactions as tables."""
+    errors: list[dict[str, str]] = []
+    logs = over_logs(workers, partial(export_log, kind), find_logs(*paths), errors)
+    counts = write_tables(output, kind, logs)
+    if as_json:
+        print_json({"output": str(output), "rows": counts, "errors": errors})
+    else:
+        for table, count in counts.items():
+            say(f"{output / table}.{kind}: {plural(count, 'row')}")
+
+
+@click.command()
+@click.argument("session", required=False)
+@projection_option
+@json_option
+def bench(session: str | None, extra: tuple[str, ...], as_json: bool) -> None:
+    """Measure what each projection costs, on SESSION or a generated one."""
+    from fold_engine.analysis.profile import profile_log
+
+    projections = select(load_settings(), extra=extra)
+    with ExitStack() as stack, progress_bar("Measuring") as progress:
+        path = find_log(session) if session else stack.enter_context(temporary_log(_BENCH_RECIPE))
+        profile = profile_log(path, projections, progress)
+    if as_json:
+        print_json(to_json(profile))
+    else:
+        from fold_engine.cli.reports.profile import show_profile
+
+        show_profile(profile)
+    for failure in profile.failures:
+        tell(f"error: {failure}")
+    if profile.failures:
+        sys.exit(1)
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("output", type=click.Path(path_type=Path))
+@click.option("--requests", type=click.IntRange(1), default=2000)
+@click.option("--format", "version", type=click.Choice([0, 4]), default=4)
+@click.option("--shape", type=click.Choice(get_args(Shape)), default="compact")
+@click.option("--window", type=click.IntRange(8000), default=262_144)
+@click.option("--seed", type=int, default=1)
+@json_option
+def synth(
+    output: Path,
+    requests: int,
+    version: Literal[0, 4],
+    shape: Shape,
+    window: int,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Generate a log, in a folder or as a file (compressed if it ends in .zstd)."""
+    recipe = Recipe(requests, version, shape, seed, window)
+    path = output / recipe.file_name if output.is_dir() else output
+    if path.exists():
+        raise FoldEngineError(f"{path}: exists, and may be a real session. Name a new file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    size = write_log(path, recipe).stat().st_size
+    if as_json:
+        print_json({"path": str(path), "bytes": size, "requests": requests})
+    else:
+        say(f"{path}: {plural(requests, 'request')}, {size_text(size)}")
