@@ -36,6 +36,10 @@ def size_text(size: int) -> str:
     return re.sub(r"([kMG]?)$", r" \1B", short_count(size), count=1)
 
 
+def dollars(usd: float | None) -> str:
+    return "unpriced" if usd is None else f"${usd:,.{2 if abs(usd) >= 1 else 4}f}"
+
+
 def local_time(epoch_ms: int) -> str:
     try:
         return f"{datetime.fromtimestamp(epoch_ms / 1000):%Y-%m-%d %H:%M}"

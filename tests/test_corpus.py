@@ -2,17 +2,19 @@
 
 import hashlib
 import json
+import re
 
 import pytest
 
 import fold_engine
 from fold_engine import SURFACE, TIMELINE, USAGE
+from fold_engine.analysis.audit import audit_log
 from fold_engine.logs.reader import LogFile, Scan
 from fold_engine.logs.rows import everything
 from fold_engine.runtime.context import context_of
 from fold_engine.runtime.fold import Fold
 from tests.support import reference
-from tests.support.commands import corpus_cases
+from tests.support.commands import corpus_cases, run, run_json
 
 TRUTHS = corpus_cases("recorded/**/truth.json", "home/**/truth.json", "upstream/*/truth.json")
 
@@ -86,3 +88,34 @@ def test_every_request_and_the_bill_are_the_hosts(path):
     assert len(result.view(TIMELINE).requests) == sum(
         row["type"] == "assistant/message" for row in records.values()
     )
+
+
+@pytest.mark.parametrize("path", corpus_cases("recorded/**/truth.json"))
+def test_the_timings_are_the_hosts(path):
+    truth, log = load(path)
+    expected = truth["final"]["projections"].get("sessionStats", {})
+    stats = fold_engine.replay(log, ["stats"]).views["stats"]
+    ours = {key: stats[re.sub("[A-Z]", lambda c: "_" + c[0].lower(), key)] for key in expected}
+    assert ours == expected
+
+
+@pytest.mark.parametrize("path", TRUTHS)
+def test_a_healthy_log_passes_the_audit_and_has_a_transcript(path):
+    _, log = load(path)
+    assert {finding.code for finding in audit_log(log).findings} <= {"lone-surrogate"}
+    assert "Turn " in run("transcript", log).stdout
+
+
+@pytest.mark.parametrize("path", corpus_cases("damaged/*/expected.json"))
+def test_a_damaged_log_gives_its_one_finding_and_can_be_salvaged(path):
+    expected = json.loads(path.read_text())
+    (report,) = run_json("audit", path.parent, code=not expected["resumable"])["sessions"]
+    salvaged = run_json("replay", path.parent, "--salvage")
+
+    assert report["resumable"] == expected["resumable"]
+    found = [(finding["code"], finding["seq"]) for finding in report["findings"]]
+    assert found == [(expected["finding"], expected["seq"])] * bool(expected["finding"])
+    if expected["surface"]:
+        assert [n["seq"] for n in salvaged["views"]["surface"]["nodes"]] == expected["surface"]
+    else:
+        assert salvaged["salvage"]["status"] == "partial"

@@ -14,6 +14,7 @@ from fold_engine.errors import FoldEngineError
 # Heading, then module, then the commands in it.
 _COMMANDS = {
     "Look": {"replay": "sessions replay context demo"},
+    "Explain": {"explain": "audit transcript cost"},
     "At scale": {"scale": "export bench synth"},
     "Set up": {"config": "config"},
 }

@@ -20,6 +20,7 @@ from fold_engine.runtime.replay import Replay, replay_document, replay_log
 from fold_engine.settings import load_settings
 
 if TYPE_CHECKING:
+    from fold_engine.analysis.salvage import Salvage
     from fold_engine.runtime.many import Workers
 
 at_option = click.option("--at", type=int, metavar="SEQ", help="Stop after this event.")
@@ -62,17 +63,33 @@ def sessions(path: str | None, workers: "Workers", as_json: bool) -> None:
 @click.option("--only", metavar="NAME,...", default="", help="Fold just these projections.")
 @projection_option
 @no_cache_option
+@click.option("--salvage", is_flag=True, help="Read on past damage, and list what was set aside.")
 @json_option
 def replay(
-    session: str, at: int | None, only: str, extra: tuple[str, ...], no_cache: bool, as_json: bool
+    session: str,
+    at: int | None,
+    only: str,
+    extra: tuple[str, ...],
+    no_cache: bool,
+    salvage: bool,
+    as_json: bool,
 ) -> None:
     """Show what fills the context, how it grew and what was removed."""
-    projections = select(load_settings(), only.replace(",", " ").split(), extra)
-    with progress_bar("Replaying") as progress:
-        result = replay_log(
-            find_log(session), projections, at, cache=not no_cache, progress=progress
-        )
-    _report(result, as_json)
+    path, projections = (
+        find_log(session),
+        select(load_settings(), only.replace(",", " ").split(), extra),
+    )
+    if salvage:
+        from fold_engine.analysis.salvage import salvage_log
+
+        result, salvaged = salvage_log(path, projections, at)
+    else:
+        with progress_bar("Replaying") as progress:
+            result, salvaged = (
+                replay_log(path, projections, at, cache=not no_cache, progress=progress),
+                None,
+            )
+    _report(result, as_json, salvaged)
 
 
 @click.command()
@@ -81,6 +98,8 @@ def replay(
 @click.option("--turn", type=int, help="Show the request of this turn.")
 @click.option("--step", type=int, help="The step within --turn.  [default: 1]")
 @click.option("--full", is_flag=True, help="Print each message whole.")
+@click.option("--diff", is_flag=True, help="Show what entered and left since the request before.")
+@click.option("--from", "since", type=int, metavar="SEQ", help="As --diff, but since this seq.")
 @no_cache_option
 @json_option
 def context(
@@ -89,24 +108,37 @@ def context(
     turn: int | None,
     step: int | None,
     full: bool,
+    diff: bool,
+    since: int | None,
     no_cache: bool,
     as_json: bool,
 ) -> None:
     """Show exactly what the model was given, now or at any point."""
-    from fold_engine.runtime.context import chosen_seq, context_of
+    from fold_engine.runtime.context import (
+        chosen_seq,
+        context_document,
+        context_of,
+        difference,
+        previous_request,
+    )
 
     path, cache = find_log(session), not no_cache
     with progress_bar("Replaying") as progress:
         at = chosen_seq(path, at, turn, step, cache=cache)
         result = replay_log(path, (), at, cache=cache, progress=progress)
     _warn_if_torn(result)
-    sent = context_of(result.surface, result.records, result.as_of_seq)
+    sent, changes = context_of(result.surface, result.records, result.as_of_seq), None
+    if diff or since is not None:
+        since = previous_request(path, result.as_of_seq, cache=cache) if since is None else since
+        changes = difference(replay_log(path, (), since, cache=cache), result)
     if as_json:
-        head = {"as_of_seq": sent.as_of_seq, "messages": sent.messages, "system": sent.system}
-        print_json(head | {"tools": sent.tools, "nodes": to_json(sent.nodes)})
-    else:
-        from fold_engine.cli.reports.context import show_context
+        print_json(context_document(sent) | ({"diff": to_json(changes)} if changes else {}))
+        return
+    from fold_engine.cli.reports.context import show_context, show_difference
 
+    if changes:
+        show_difference(changes)
+    else:
         show_context(sent, result.surface, full=full)
 
 
@@ -120,14 +152,18 @@ def demo(as_json: bool) -> None:
         _report(replay_log(path, select(load_settings()), cache=False), as_json)
 
 
-def _report(result: Replay, as_json: bool) -> None:
+def _report(result: Replay, as_json: bool, salvage: "Salvage | None" = None) -> None:
     _warn_if_torn(result)
     if as_json:
-        print_json(replay_document(result))
+        print_json(replay_document(result) | ({"salvage": to_json(salvage)} if salvage else {}))
     else:
         from fold_engine.cli.reports.replay import show_replay
 
         show_replay(result)
+        if salvage:
+            from fold_engine.cli.reports.audit import show_salvage
+
+            show_salvage(salvage)
     for failure in result.failures:
         tell(f"error: {failure}")
     if result.failures:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
@@ -82,6 +83,32 @@ def session_id(path: Path) -> str:
     """From the header; a log too damaged for that goes by its folder."""
     header = read_header(path)
     return header.id if header else path.parent.name
+
+
+def subagents_beside(log: Path, session: str) -> list[Header]:
+    """The headers of a session's subagents that lie in the same project folder."""
+    headers = map(read_header, _siblings(log))
+    return [h for h in headers if h and h.subagent and h.parent == session]
+
+
+def with_subagents(names: Iterable[str]) -> Iterator[str | Path]:
+    """A session named by its id, or as `latest`, stands for its subagents too."""
+    for name in names:
+        yield name
+        if name == "latest" or not os.path.exists(Path(name).expanduser()):  # noqa: PTH110
+            log = find_log(name)
+            others, family = {p: read_header(p) for p in _siblings(log)}, {session_id(log)}
+            while born := {
+                p: h for p, h in others.items() if h and h.subagent and h.parent in family
+            }:
+                family = {header.id for header in born.values()}
+                others = {path: header for path, header in others.items() if path not in born}
+                yield from born
+
+
+def _siblings(log: Path) -> list[Path]:
+    project = log.absolute().parent.parent
+    return logs_under(project) if project.name.startswith(("--", "_no-cwd")) else []
 
 
 def _existing_home() -> Path:

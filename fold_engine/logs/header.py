@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fold_engine.errors import BadLog
 from projections.core.events import Header
-from projections.core.jsontext import Json, loads
+from projections.core.jsontext import Json, loads_or_none
 
 NEWEST_FORMAT = 4
 
@@ -15,10 +15,7 @@ _NAME_A_LOG = "Name a DSH session log; `fold-engine sessions` lists them."
 def parse_header(path: Path, line: bytes) -> Header:
     if line.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         raise BadLog(path, "line 1", "the file is UTF-16", "Save it as UTF-8, as the host does.")
-    try:
-        row = loads(line.removeprefix(BOM_UTF8))
-    except ValueError:
-        row = None
+    row = loads_or_none(line.removeprefix(BOM_UTF8))
     if not isinstance(row, dict) or row.get("type") != "session" or not _text(row, "id"):
         raise BadLog(path, "line 1", "this is not a session header", _NAME_A_LOG)
     version = row.get("version")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from sys import maxsize
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, BinaryIO, Self
 from zlib import crc32
 
 from attrs import frozen
@@ -48,15 +48,19 @@ class Stamp:
     changed: str
 
 
+def open_regular_file(path: Path) -> BinaryIO:
+    """A pipe or a device could block for ever."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise FoldEngineError(f"{path}: not a regular file. Name a DSH session log.")
+        return path.open("rb")
+    except OSError as error:
+        raise FoldEngineError(f"{path}: {error.strerror}. Check the path.") from None
+
+
 class LogFile:
     def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            if not stat.S_ISREG(path.stat().st_mode):
-                raise FoldEngineError(f"{path}: not a regular file. Name a DSH session log.")
-            self.file = path.open("rb")
-        except OSError as error:
-            raise FoldEngineError(f"{path}: {error.strerror}. Check the path.") from None
+        self.path, self.file = path, open_regular_file(path)
         try:
             self.stat = os.fstat(self.file.fileno())
             self.compressed = is_compressed(self.file)

@@ -4,15 +4,18 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from pathlib import Path
 
-from attrs import frozen
+from attrs import asdict, frozen
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.logs.messages import message_of
 from fold_engine.logs.reader import START, LogFile, Scan
 from fold_engine.runtime.checkpoints import Checkpoints
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.replay import Replay, replay_log
 from projections.core.events import Answer, Attempt, TurnStart
 from projections.core.jsontext import Json
 from projections.core.nodes import Node, Surface
+from projections.timeline import TIMELINE
 
 # Logged records by seq, from a file or from memory.
 Bodies = Callable[[Iterable[int]], dict[int, Json]]
@@ -37,6 +40,48 @@ def context_of(surface: Surface, bodies: Bodies, as_of_seq: int) -> Context:
     header = {} if header_seq is None else records[header_seq]["data"]["header"]
     messages = [as_sent(node, records[node.seq]) for node in nodes]
     return Context(as_of_seq, messages, header.get("system"), header.get("tools") or [], nodes)
+
+
+def context_document(context: Context) -> Json:
+    """The messages are JSON already, and far too large to convert again."""
+    return asdict(context, recurse=False) | {"nodes": to_json(context.nodes)}
+
+
+@frozen
+class Difference:
+    """What entered and left between two points. `header` names what else changed."""
+
+    from_seq: int
+    to_seq: int
+    entered: list[Node]
+    left: list[Node]
+    header: list[str]
+    tokens_before: int
+    tokens_after: int
+
+
+def difference(earlier: Replay, later: Replay) -> Difference:
+    old, new = earlier.surface, later.surface
+    old_seqs, new_seqs = ({node.seq for node in surface.nodes} for surface in (old, new))
+    changes = {
+        "model": old.route.model != new.route.model,
+        "system prompt or tools": old.route.digest != new.route.digest,
+    }
+    return Difference(
+        earlier.as_of_seq,
+        later.as_of_seq,
+        [node for node in new.nodes if node.seq not in old_seqs],
+        [node for node in old.nodes if node.seq not in new_seqs],
+        [name for name, changed in changes.items() if changed],
+        old.total,
+        new.total,
+    )
+
+
+def previous_request(path: Path, as_of_seq: int, *, cache: bool = True) -> int:
+    """The seq that the last request answered by `as_of_seq` was built at, or -1."""
+    latest = replay_log(path, [TIMELINE], as_of_seq, cache=cache).view(TIMELINE).requests
+    return latest[-1].seq - 1 if latest else -1
 
 
 def as_sent(node: Node, record: Json) -> Json:

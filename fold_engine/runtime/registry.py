@@ -19,7 +19,7 @@ from projections.usage import USAGE
 
 ENTRY_POINT_GROUP = "fold_engine.projections"
 
-_ON_REQUEST = {"caption": "projections.caption:CAPTION"}
+_ON_REQUEST = {name: f"projections.{name}:{name.upper()}" for name in ("caption", "spend", "stats")}
 
 
 def standard(settings: Settings) -> list[AnyProjection]:

@@ -22,6 +22,13 @@ def loads(text: bytes) -> Any:
         raise ValueError("nested too deeply") from None
 
 
+def loads_or_none(text: bytes) -> Any:
+    try:
+        return loads(text)
+    except ValueError:
+        return None
+
+
 def dumps(value: Any) -> bytes:
     """Compact UTF-8 JSON, with lone surrogates as escapes."""
     try:

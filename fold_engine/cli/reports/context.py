@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from fold_engine.cli.reports.replay import node_label, node_summary
 from fold_engine.cli.terminal import heading, show, table
 from fold_engine.logs.messages import blocks_of, readable_text
-from fold_engine.runtime.context import Context
+from fold_engine.runtime.context import Context, Difference
 from fold_engine.text import plural, printable
 from projections.core.nodes import Node, Surface
 
@@ -28,6 +28,15 @@ def show_context(context: Context, surface: Surface, *, full: bool) -> None:
     for node, message in zip(context.nodes, context.messages, strict=True):
         show(heading(f"#{node.seq} {node_label(node)}", plural(node.tokens, "token")))
         print(printable(readable_text(blocks_of(message))))
+
+
+def show_difference(changes: Difference) -> None:
+    note = f"{changes.tokens_before:,} to {changes.tokens_after:,} estimated tokens"
+    note += "".join(f"; the {name} changed" for name in changes.header)
+    show(heading(f"From seq {changes.from_seq} to seq {changes.to_seq}", note))
+    for title, nodes in (("Entered", changes.entered), ("Left", changes.left)):
+        total = plural(sum(node.tokens for node in nodes), "token")
+        show(heading(title, total), nodes_table(nodes) if nodes else None)
 
 
 def nodes_table(nodes: Iterable[Node]) -> RenderableType:

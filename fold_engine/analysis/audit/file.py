@@ -1,0 +1,152 @@
+"""The audit of one file: its frames, its header, and then every row."""
+
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import orjson
+from attrs import evolve, frozen
+
+from fold_engine.analysis.audit.findings import ADVICE, Fault, Finding
+from fold_engine.analysis.audit.schema import header_shape
+from fold_engine.analysis.audit.shapes import misfit
+from fold_engine.analysis.audit.validator import Validator
+from fold_engine.logs.damage import Damage, Line, every_line
+from fold_engine.logs.header import NEWEST_FORMAT, header_of
+from fold_engine.logs.reader import open_regular_file
+from projections.core.jsontext import loads_or_none
+
+_MAX_FINDINGS = 100  # Of each severity.
+
+
+@frozen
+class Report:
+    path: str
+    id: str | None
+    format: int | None
+    events: int
+    resumable: bool
+    findings: list[Finding]
+
+
+def audit_log(path: Path) -> Report:
+    return validate_log(path)[0]
+
+
+def validate_log(path: Path) -> tuple[Report, Validator | None]:
+    """The report, and the validator as it stands at the log's end, if it has a header."""
+    with open_regular_file(path) as file:
+        lines = every_line(file)
+        first = list(islice(lines, 2))
+        validator, findings = _read_header(first)
+        if validator is None:
+            return Report(str(path), None, None, 0, False, findings), None
+        counts = {"error": 0, "warning": 0, "info": 0}
+        for finding in _row_findings(path, validator, chain(first[1:], lines)):
+            counts[finding.severity] += 1
+            findings += [finding] if counts[finding.severity] <= _MAX_FINDINGS else []
+        findings += [_located(finding, file) for finding in validator.finish()]
+    header, resumable = validator.header, all(f.severity != "error" for f in findings)
+    return Report(
+        str(path), header.id, header.format, validator.next_seq, resumable, findings
+    ), validator
+
+
+def _read_header(first: list[Line | Damage]) -> tuple[Validator | None, list[Finding]]:
+    def bad(problem: str, code: str = "bad-header") -> list[Finding]:
+        return [Finding(code, "error", None, problem, ADVICE[code], 1, 0)]
+
+    line = first[0] if first else None
+    if not isinstance(line, Line):
+        return None, bad(
+            f"there is no whole header: {line.problem if line else 'the file is empty'}"
+        )
+    row = loads_or_none(line.data.removeprefix(BOM_UTF8))
+    if type(row) is not dict or row.get("type") != "session" or type(row.get("version")) is not int:
+        return None, bad("the first line is not a session header")
+    if not 0 <= row["version"] <= NEWEST_FORMAT:
+        return None, bad(f"log format version {row['version']} is unknown", "unknown-version")
+    shape, validator = header_shape(row["version"]), Validator(header_of({"id": ""} | row))
+    if line.data.startswith(BOM_UTF8):
+        return validator, bad("the file starts with a byte-order mark")
+    if problem := misfit(row, shape):
+        return None if "Seed" in problem or ".id" in problem else validator, bad(
+            f"the header's {problem[1:]}"
+        )
+    if row["version"] >= 2 and (extra := row.keys() - {key.rstrip("?") for key in shape}):
+        return validator, bad(f"the header has the unknown field {min(extra)}")
+    if first[1:] and first[1].offset == 0:
+        return validator, bad("the first frame holds more than the header: the log was repacked")
+    return validator, []
+
+
+def _row_findings(
+    path: Path, validator: Validator, lines: Iterator[Line | Damage]
+) -> Iterator[Finding]:
+    may_drop_tail, seen_blank = True, False
+    for line in lines:
+        if isinstance(line, Damage):
+            yield _of_damage(line)
+            if line.code == "bad-frame":
+                validator.lose_history()
+            continue
+        row: Any
+        try:
+            row, suspect = orjson.loads(line.data), False
+        except orjson.JSONDecodeError:
+            row, suspect = loads_or_none(line.data), True
+        is_blank = row is None and line.data.isspace()
+        fault = (
+            Fault("bad-event", "the line is blank") if is_blank else validator.envelope_fault(row)
+        )
+        if fault and may_drop_tail:
+            if not line.sealed and not _ends_a_turn_from(path, line.number):
+                yield _dropped_tail(validator.finding(fault, row), line)
+                return
+            may_drop_tail = False
+        if fault and is_blank:
+            findings, seen_blank = [] if seen_blank else [validator.finding(fault, row)], True
+        else:
+            findings = validator.check_event(row, fault)
+        if suspect and type(row) is dict:
+            findings += validator.check_text(row)
+        for finding in findings:
+            yield evolve(finding, row=line.number, offset=line.offset)
+
+
+def _of_damage(damage: Damage) -> Finding:
+    advice = ADVICE[damage.code] if damage.fatal else "The host repairs this when it resumes."
+    severity: Any = "error" if damage.fatal else "warning"
+    return Finding(damage.code, severity, None, damage.problem, advice, None, damage.offset)
+
+
+def _dropped_tail(finding: Finding, line: Line) -> Finding:
+    message = f"{finding.message}, so the host drops this row and the rest as a torn tail"
+    code = "torn-tail" if finding.seq is None else finding.code
+    advice = "Keep a copy before you resume, if the last turn matters."
+    return Finding(code, "warning", finding.seq, message, advice, line.number, line.offset)
+
+
+def _ends_a_turn_from(path: Path, number: int) -> bool:
+    """The host drops a damaged tail only if no turn was completed in it."""
+    with open_regular_file(path) as file:
+        rows = _rows(file, number)
+        return any(row.get("type") == "turn/end" for row, _ in rows)
+
+
+def _located(finding: Finding, file: BinaryIO) -> Finding:
+    if finding.seq is not None:
+        for row, line in _rows(file, 2):
+            if row.get("seq") == finding.seq:
+                return evolve(finding, row=line.number, offset=line.offset)
+    return finding
+
+
+def _rows(file: BinaryIO, first_number: int) -> Iterator[tuple[Any, Line]]:
+    for line in every_line(file):
+        if isinstance(line, Line) and line.number >= first_number:
+            row = loads_or_none(line.data)
+            if type(row) is dict:
+                yield row, line

@@ -1,0 +1,100 @@
+"""Events that refer to earlier ones: titles, commands, the inbox, subagents and added tools."""
+
+from typing import Any
+
+from attrs import Factory, define
+
+from fold_engine.analysis.audit.findings import Fault
+from fold_engine.analysis.audit.lifecycle import require
+from projections.core.events import Header
+from projections.core.jsontext import Json
+
+
+@define
+class References:
+    header: Header
+    human_seqs: set[int] = Factory(set)
+    commands: set[str] = Factory(set)
+    children: set[str] = Factory(set)
+    inbox: dict[str, tuple[Any, ...]] = Factory(dict)  # The ids queued for each target.
+    tools: dict[int, tuple[str, ...]] = Factory(dict)  # The names that each header defines.
+    dispatches: set[str] = Factory(set)
+    seed_marked: bool = False
+
+    def check(self, row: Json) -> None:
+        kind, data = row["type"], row["data"]
+        match kind:
+            case "user/message" if data["source"]["kind"] == "user":
+                self.human_seqs.add(row["seq"])
+            case "agent/inbox/spliced":
+                self._splice(data)
+            case "request/header":
+                self._request_header(row["seq"], data["header"])
+            case "developer/message":
+                self._tool_change(data)
+            case "session/title" | "session/title-llm-request":
+                self._title(kind, data)
+            case "command/run":
+                require(data["commandId"] not in self.commands, "this command id is used twice")
+                self.commands.add(data["commandId"])
+            case "command/done":
+                require(data["commandId"] in self.commands, "this command never ran")
+            case "tool/ptc-dispatch-start":
+                require(data["subCallId"] not in self.dispatches, "this dispatch starts twice")
+                self.dispatches.add(data["subCallId"])
+            case "tool/ptc-dispatch":
+                require(data["subCallId"] in self.dispatches, "this dispatch never started")
+                self.dispatches.remove(data["subCallId"])
+            case "subagent/catalog":
+                require(data["childId"] not in self.children, "this subagent is listed twice")
+                self.children.add(data["childId"])
+            case "session-log-deepseek/delivery-accepted":
+                self._delivery(row["seq"], data)
+            case "session/end-seed" if data.get("inherited") is True:
+                self.seed_marked, self.children = True, set()
+                if self.header.inherited is not None:
+                    raise Fault(
+                        "bad-header", "the log has a fork's marker, but is no fork", since=2
+                    )
+
+    def finish(self) -> None:
+        if self.header.inherited is None and not self.seed_marked:
+            raise Fault("bad-header", "the header says this is a fork, but no event marks the cut")
+
+    def _splice(self, data: Json) -> None:
+        queue, start = self.inbox.get(data["target"], ()), data["start"]
+        stop = start + data.get("removedCount", 0)
+        inserted = [message.get("id") for message in data["inserted"]]
+        self.inbox[data["target"]] = (*queue[:start], *inserted, *queue[stop:])
+        queued = [repr(name) for names in self.inbox.values() for name in names]
+        if stop > len(queue) or len(set(queued)) < len(queued):
+            raise Fault("lifecycle", "this change does not fit the queued prompts", since=3)
+
+    def _request_header(self, seq: int, header: Json) -> None:
+        if not header.get("adapterDefaults", {}).keys() <= header["config"].keys():
+            raise Fault("bad-event", "adapterDefaults marks a value that the config lacks")
+        names = tuple(tool["name"] for tool in header.get("tools", ()))
+        previous = next(reversed(self.tools.values()), ())
+        self.tools[seq] = previous if names == previous else names
+
+    def _tool_change(self, data: Json) -> None:
+        added = [b["toolName"] for b in data["message"]["content"] if b["type"] == "tool-addition"]
+        defined = self.tools.get(data.get("headerSeq", -1), ())
+        require(bool(added) == ("headerSeq" in data), "headerSeq must come with added tools")
+        require(all(defined.count(name) == 1 for name in added), "no header defines an added tool")
+
+    def _title(self, kind: str, data: Json) -> None:
+        cited = data["messageSeqs"]
+        by_user = kind == "session/title" and data["source"].get("kind") == "user"
+        is_sound = len(self.human_seqs.intersection(cited)) == len(cited) and by_user != bool(cited)
+        require(is_sound, "a title must cite earlier prompts, unless the user chose it")
+
+    def _delivery(self, seq: int, data: Any) -> None:
+        require(type(data) is dict, "the upload marker has no data")
+        if data.get("sessionFormatVersion") == self.header.format:
+            through, owner = data.get("throughSeq"), data.get("sessionId")
+            require(type(through) is int and 0 <= through < seq, "the upload marker points ahead")
+            require(
+                owner == self.header.id or self.header.parent,
+                "the upload marker names another session",
+            )

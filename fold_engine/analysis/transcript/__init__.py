@@ -1,0 +1,1 @@
+"""A whole session, for a person to read."""

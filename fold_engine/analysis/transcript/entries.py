@@ -1,0 +1,185 @@
+"""What happened in a session, in order, and the text that each cut hid."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from attrs import evolve, frozen
+
+from fold_engine.logs.discovery import subagents_beside
+from fold_engine.logs.messages import blocks_of, command_of, message_of, readable_text, record_text
+from fold_engine.logs.reader import LogFile, Scan
+from fold_engine.runtime.fold import Fold
+from fold_engine.runtime.replay import Replay
+from fold_engine.text import plural
+from projections.core import events as e
+from projections.core.jsontext import Json
+from projections.timeline import replace_kind
+
+Kind = Literal[
+    "system",
+    "prompt",
+    "injection",
+    "reasoning",
+    "answer",
+    "tool",
+    "error",
+    "retry",
+    "subagent",
+    "cut",
+]
+
+_PLAIN_TYPES = ("llm/retry", "subagent/catalog")
+_MESSAGE_KINDS: dict[str, Kind] = {"system": "system", "human": "prompt"}
+
+
+@frozen
+class Aside:
+    """Text that a reader opens on demand."""
+
+    title: str
+    text: str
+
+
+@frozen
+class Entry:
+    seq: int
+    time: int
+    turn: int
+    kind: Kind
+    title: str
+    text: str = ""
+    asides: tuple[Aside, ...] = ()
+    tool: str | None = None
+    error: bool = False
+    duration_ms: int | None = None
+
+
+@frozen
+class Filter:
+    turns: range | None = None
+    tools: tuple[str, ...] = ()
+    errors: bool = False
+
+    def keeps(self, entry: Entry) -> bool:
+        return (
+            (self.turns is None or entry.turn in self.turns)
+            and (not self.tools or entry.tool in self.tools)
+            and (not self.errors or entry.error)
+        )
+
+
+def entries_of(replay: Replay, chosen: Filter) -> Iterator[Entry]:
+    narrator = _Narrator(replay, chosen)
+    with LogFile(replay.path) as log:
+        scan = Scan(
+            log,
+            lambda kind, name: kind is not e.Event or name in _PLAIN_TYPES,
+            until=replay.as_of_seq,
+        )
+        for event in Fold(log.header).walk(scan):
+            yield from filter(chosen.keeps, narrator.tell(event))
+    yield from filter(chosen.keeps, narrator.unanswered())
+
+
+class _Narrator:
+    def __init__(self, replay: Replay, chosen: Filter) -> None:
+        self._replay, self._chosen = replay, chosen
+        self._calls: dict[str, e.ToolCall] = {}
+        # Before v3 a parent does not log its children, so they are placed by their time.
+        older = subagents_beside(replay.path, replay.header.id) if replay.header.format < 3 else []
+        self._children = sorted(older, key=lambda child: -child.created_at)
+
+    def tell(self, event: e.Event) -> Iterator[Entry]:
+        while self._children and self._children[-1].created_at <= event.time:
+            yield _entry(event, "subagent", f"subagent {self._children.pop().id}")
+        match event:
+            case e.Message(replaces=tuple()):
+                yield self._cut(event)
+            case e.ToolResult(copy=e.Copy()):
+                self._calls.pop(event.call_id, None)
+            case e.Message(copy=e.Copy()):
+                pass
+            case e.Answer():
+                yield from _answer(event)
+            case e.ToolResult():
+                yield _tool_run(self._calls.pop(event.call_id, None), event)
+            case e.Message():
+                kind = _MESSAGE_KINDS.get(event.category, "injection")
+                title = f"injected by {event.source}" if kind == "injection" else kind
+                yield _entry(event, kind, title, _text(event.raw))
+            case e.ToolCall():
+                self._calls[event.call_id] = event
+            case e.TurnEnd():
+                yield from self.unanswered()
+                if event.reason != "completed":
+                    cause = _failure(event.raw["data"].get("reason"))
+                    yield _entry(event, "error", f"turn ended: {event.reason}", cause, error=True)
+            case e.CompactionEnd(error=str(error)):
+                yield _entry(event, "error", "compaction failed", error, error=True)
+            case e.Event(type="llm/retry", raw={"data": {"retry": number}}):
+                yield _entry(
+                    event, "retry", f"retry {number}", _failure(event.raw["data"]), error=True
+                )
+            case e.Event(type="subagent/catalog", raw={"data": {"childId": child} as data}):
+                yield _entry(event, "subagent", f"subagent {child}", str(data.get("label", "")))
+
+    def unanswered(self) -> Iterable[Entry]:
+        calls, self._calls = self._calls.values(), {}
+        return [_tool_run(call, None) for call in calls]
+
+    def _cut(self, event: e.Message) -> Entry:
+        removed = event.removed
+        sizes = f"{sum(node.tokens for node in removed):,} to {event.tokens:,} tokens"
+        title = f"{replace_kind(event)}: {plural(len(removed), 'message')}, {sizes}"
+        tool = removed[0].tool if isinstance(event, e.ToolResult) else None
+        if event.copy:
+            return _entry(event, "cut", "rewind: what the last cut hid is back in the context")
+        entry = evolve(_entry(event, "cut", title, _text(event.raw)), tool=tool)
+        if not self._chosen.keeps(entry):
+            return entry
+        records = self._replay.records(node.seq for node in removed)
+        hidden = (
+            Aside(f"hid #{n.seq}, {n.tool or n.category}", _text(records[n.seq])) for n in removed
+        )
+        return evolve(entry, asides=tuple(hidden))
+
+
+def _entry(event: e.Event, kind: Kind, title: str, text: str = "", *, error: bool = False) -> Entry:
+    return Entry(event.seq, event.time, event.surface.turn, kind, title, text, error=error)
+
+
+def _answer(answer: e.Answer) -> Iterator[Entry]:
+    blocks = message_of(answer.raw)["content"]
+    if thoughts := [block["text"] for block in blocks if block["type"] == "reasoning"]:
+        yield _entry(answer, "reasoning", "reasoning", "\n".join(thoughts))
+    if text := record_text(answer.raw):
+        yield _entry(answer, "answer", f"answer from {answer.model}", text)
+
+
+def _tool_run(call: e.ToolCall | None, result: e.ToolResult | None) -> Entry:
+    event = result or call
+    assert event
+    name = call.name if call else None
+    title = f"{call.name} {command_of(call.arguments)}" if call else "a call that never started"
+    duration = max(0, result.time - call.time) if call and result else None
+    return Entry(
+        event.seq, event.time, event.surface.turn, "tool", title,
+        _text(result.raw) if result else "(no result was logged)",
+        (Aside("arguments", call.arguments),) if call else (),
+        name, bool(result and result.error), duration,
+    )  # fmt: skip
+
+
+def _text(record: Json) -> str:
+    return readable_text(blocks_of(message_of(record)))
+
+
+def _failure(holder: object) -> str:
+    match holder:
+        case (
+            {"failure": {"message": text}}
+            | {"error": {"message": text}}
+            | {"reason": {"kind": text}}
+        ):
+            return str(text)
+    return ""

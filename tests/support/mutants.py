@@ -1,0 +1,157 @@
+"""Seeded damage to a healthy log, and our verdict on it beside the host's.
+
+python -m tests.support.mutants FIRST_SEED-LAST_SEED LOG...
+"""
+
+import sys
+import tempfile
+from collections import Counter
+from copy import deepcopy
+from pathlib import Path
+from random import Random
+
+from fold_engine.analysis.audit import audit_log
+from tests.support import reference
+from tests.support.host import Host, HostRefused
+from tests.support.script import frame, line, write_rows
+
+_OTHER_VALUES = [None, 0, 7, -1, 1.5, "", "other", True, [], {}]
+
+
+def _places(value, depth=0):
+    keys = value if isinstance(value, dict) else range(len(value))
+    for key in list(keys)[:12]:
+        yield value, key, depth
+        if isinstance(value[key], dict | list):
+            yield from _places(value[key], depth + 1)
+
+
+def _some_field(rng, row):
+    places = list(_places(row))
+    holder, key, _ = rng.choices(
+        places, [0.45**depth * (1 if depth else 0.15) for *_, depth in places]
+    )[0]
+    return holder, key
+
+
+def _renumber(rows):
+    """Close the seq run again, so that the host has to find the deeper fault."""
+    new = {row["seq"]: seq for seq, row in enumerate(rows[1:])}
+
+    def moved(value):
+        if isinstance(value, dict):
+            return {key: moved(inner) for key, inner in value.items()}
+        return [moved(v) for v in value] if isinstance(value, list) else new.get(value, value)
+
+    for row in rows[1:]:
+        for holder in (row, row["data"]):
+            for key in holder.keys() & {
+                "sourceEventSeqs",
+                "surfaceOp",
+                "shadowedRange",
+                "shadowedSeqs",
+                "messageSeqs",
+                "headerSeq",
+            }:
+                holder[key] = moved(holder[key])
+    for seq, row in enumerate(rows[1:]):
+        row["seq"] = seq
+
+
+def _break_replace(rng, rows):
+    index = rng.choice(
+        [i for i, row in enumerate(rows) if isinstance(row.get("surfaceOp"), dict)] or [0]
+    )
+    if not index:
+        return
+    row, claim = rows[index], rows[index - 1]["data"]
+    if len(span := claim.get("shadowedSeqs", [])) > 2 and rng.random() < 0.6:
+        start = rng.randrange(len(span))
+        span[:] = span[start : rng.randrange(start, len(span)) + 1]
+        claim["shadowedRange"] = {"start": span[0], "end": span[-1]}
+        row["surfaceOp"] |= {"startSeq": span[0], "endSeq": span[-1]}
+    else:
+        row["surfaceOp"][rng.choice(["startSeq", "endSeq"])] = rng.randrange(index)
+
+
+def mutate(rows, seed, path):
+    """Write one mutant of `rows` to `path`, and describe it."""
+    rng, rows = Random(seed), deepcopy(rows)
+    how = rng.choice(
+        [
+            "drop",
+            "repeat",
+            "swap",
+            "renumber",
+            "remove",
+            "remove",
+            "retype",
+            "retype",
+            "replace",
+            "cut",
+            "corrupt",
+            "stop",
+        ]
+    )
+    kind = rng.choice(sorted({row["type"] for row in rows[1:-1]}))
+    index = rng.choice([i for i, row in enumerate(rows[:-1]) if i and row["type"] == kind])
+    row, detail = rows[index], ""
+    if how in ("drop", "repeat", "swap"):
+        after = rows[index + 1]
+        rows[index : index + 2] = {
+            "drop": [after],
+            "repeat": [row, deepcopy(row), after],
+            "swap": [after, row],
+        }[how]
+        if rng.random() < 0.8:
+            _renumber(rows)
+    elif how == "renumber":
+        row["seq"] += rng.choice([-2, -1, 1, 50])
+    elif how in ("remove", "retype"):
+        holder, detail = _some_field(rng, row)
+        if how == "remove":
+            del holder[detail]
+        else:
+            holder[detail] = rng.choice(_OTHER_VALUES)
+            detail = f"{detail}={holder[detail]!r}"
+    elif how == "replace":
+        _break_replace(rng, rows)
+    elif how == "stop":
+        del rows[index + 1 :]
+    data = bytearray(write_rows(path, rows).read_bytes())
+    place = rng.randrange(len(frame(line(rows[0]))), len(data))
+    if how == "corrupt":
+        data[place] ^= 1 << rng.randrange(8)
+    path.write_bytes(data[:place] if how == "cut" else data)
+    return f"seed {seed}: {how} {kind} at {index - 1} {detail}"
+
+
+def verdicts(host, logs, seeds, folder):
+    """For each seed: the mutant, our report, and the host's refusal or None."""
+    healthy = [reference.read_rows(log) for log in logs]
+    for seed in seeds:
+        mutant = folder / "mutant.zstd"
+        description = mutate(healthy[seed % len(healthy)], seed, mutant)
+        try:
+            host.next_request(mutant)
+            refusal = None
+        except HostRefused as error:
+            refusal = str(error)
+        yield description, audit_log(mutant), refusal
+
+
+if __name__ == "__main__":
+    first, last = map(int, sys.argv[1].split("-"))
+    tally = Counter()
+    with tempfile.TemporaryDirectory() as name, Host(Path(name)) as host:
+        for description, report, refusal in verdicts(
+            host, map(Path, sys.argv[2:]), range(first, last), Path(name)
+        ):
+            tally[f"we say {report.resumable}, the host {refusal is None}"] += 1
+            if report.resumable != (refusal is None):
+                print(
+                    description,
+                    "|",
+                    refusal[-170:] if refusal else f"ONLY WE: {report.findings[-1]}",
+                )
+    print(dict(tally))
