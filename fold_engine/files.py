@@ -8,11 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-import fasteners
-
 from fold_engine.errors import FoldEngineError
 
 _LOCK_TIMEOUT_SECONDS = 60
+_TEMPORARY = ".fold-engine-"
 _thread_locks: dict[Path, threading.Lock] = {}
 
 
@@ -55,19 +54,20 @@ def read_text(path: Path) -> str | None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """A new owner-only file that takes the place of `path` whole, or not at all."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".fold-engine-", suffix=".tmp")
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=_TEMPORARY, suffix=".tmp")
     try:
         with os.fdopen(descriptor, "wb") as file:
             yield file
             file.flush()
-            os.fsync(descriptor)
+            if durable:
+                os.fsync(descriptor)
         Path(name).replace(path)
     except BaseException:
         Path(name).unlink(missing_ok=True)
         raise
-    if os.name == "posix":
+    if durable and os.name == "posix":
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
@@ -75,9 +75,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.close(folder)
 
 
+def remove_leftovers(folder: Path) -> None:
+    """What `replacing` left when it was killed. Call this only under the folder's lock."""
+    for leftover in folder.glob(f"{_TEMPORARY}*.tmp"):
+        leftover.unlink(missing_ok=True)
+
+
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Exclude every other thread and process that locks `path`. A killed holder frees it."""
+    import fasteners
+
     lock_path = make_private_folder(path.parent) / f"{path.name}.lock"
     with _thread_locks.setdefault(lock_path, threading.Lock()):
         lock_path.touch(0o600)

@@ -21,7 +21,7 @@ Cause = Literal[
     "compaction", "fold", "changed prompt or tools", "model switch", "long pause", "unknown"
 ]
 
-LONG_PAUSE_MS = 30 * 60_000
+LONG_PAUSE_MS = 60 * 60_000
 
 _MISSES = 20
 _SMALLEST_MISS_TOKENS = 512  # Providers cache whole blocks, so a little is always read again.

@@ -15,6 +15,11 @@ from fold_engine.errors import FoldEngineError
 _COMMANDS = {
     "Look": {"replay": "sessions replay context demo"},
     "Explain": {"explain": "audit transcript cost"},
+    "Shrink": {
+        "change": "fold folds unfold truncate compact rewind",
+        "spill": "spill",
+        "simulate": "simulate",
+    },
     "At scale": {"scale": "export bench synth"},
     "Set up": {"config": "config"},
 }

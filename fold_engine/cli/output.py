@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 _PROGRESS_DELAY_SECONDS = 0.5
 
+apply_option = click.option("--apply", is_flag=True, help="Do it. Without this, only preview.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 

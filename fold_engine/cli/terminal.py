@@ -75,10 +75,8 @@ def column_chart(
     values: Sequence[float], marks: Mapping[int, str], width: int, height: int = 6, top: float = 0
 ) -> Text:
     """`values` over time. Where they outnumber the columns, each column shows its highest."""
-    count = len(values)
-    columns = width if count > width else count * min(3, width // count)
-    starts = [column * count // columns for column in range(columns + 1)]
-    peaks = [max(values[a : max(b, a + 1)]) for a, b in pairwise(starts)]
+    count, peaks = len(values), _peaks(values, width)
+    columns = len(peaks)
     top = max(top, *peaks, 1)
     chart = Text()
     for row in reversed(range(height)):
@@ -90,6 +88,18 @@ def column_chart(
     for index, mark in marks.items():
         axis[min(columns - 1, index * columns // count)] = mark
     return chart.append(f"{'':>6} └", "dim").append("".join(axis))
+
+
+def sparkline(values: Sequence[float], width: int, top: float) -> Text:
+    levels = (round(8 * peak / (top or 1)) for peak in _peaks(values, width))
+    return Text("".join(_EIGHTHS[max(1, level)] for level in levels), "cyan")
+
+
+def _peaks(values: Sequence[float], width: int) -> list[float]:
+    count = len(values)
+    columns = width if count > width else count * min(3, width // count)
+    starts = [column * count // columns for column in range(columns + 1)]
+    return [max(values[a : max(b, a + 1)]) for a, b in pairwise(starts)]
 
 
 def _cell(value: object) -> Text:

@@ -17,6 +17,12 @@ def dsh_home() -> Path:
     return Path(os.environ.get("DSH_HOME") or "~/.dsh").expanduser()
 
 
+def home_of(log: Path) -> Path:
+    """The DSH home that a log lies in, or else its own folder."""
+    folders = log.absolute().parents
+    return folders[3] if len(folders) > 3 and folders[2].name == "sessions" else folders[0]
+
+
 def generation(name: str) -> int | None:
     """The format version that a file name promises, or None if it is not a log's name."""
     found = _LOG_NAME.fullmatch(name)

@@ -15,7 +15,7 @@ MAX_FRAME_EXPANSION = 2000  # Times its size on disk, counted once a frame passe
 
 _GROUP_BYTES = 1 << 16
 _GROUP_OUTPUT_BYTES = 1 << 22
-_FEED_BYTES = 1 << 10  # At most 32 MiB comes out of one feed.
+_FEED_BYTES = 1 << 11  # At most 64 MiB comes out of one feed.
 _END_MARK = bytes(64)
 _END_FRAME = zstandard.compress(_END_MARK)
 

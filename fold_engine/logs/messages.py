@@ -5,6 +5,7 @@ from typing import Any
 import orjson
 
 from projections.core.jsontext import Json
+from projections.core.marks import SPILL_FILE, read_copy
 
 PREVIEW_CHARS = 100
 
@@ -23,6 +24,20 @@ def blocks_of(message: Json) -> list[Json]:
     if len(blocks) == 1 and blocks[0]["type"] == "tool-result":
         blocks = blocks[0]["content"]
     return blocks
+
+
+def with_content(message: Json, blocks: list[Json]) -> Json:
+    """The reverse of `blocks_of`."""
+    is_wrapped = blocks_of(message) is not message["content"]
+    return message | {
+        "content": [message["content"][0] | {"content": blocks}] if is_wrapped else blocks
+    }
+
+
+def original_seq(record: Json) -> int:
+    """A record's seq, or that of the message which a rewind copied it from."""
+    copy = read_copy(str(message_of(record).get("id")))
+    return copy.seq if copy else int(record["seq"])
 
 
 def text_of(blocks: list[Json]) -> str:
@@ -45,10 +60,17 @@ def command_of(arguments: str) -> str:
         fields: Any = orjson.loads(arguments)
         for key in _COMMAND_KEYS:
             if key in fields:
-                return str(fields[key])[:PREVIEW_CHARS]
+                command = str(fields[key])
+                return command if len(command) <= PREVIEW_CHARS else _abridged(command)
     except (ValueError, TypeError):
         pass  # Models write invalid JSON too.
     return arguments[:PREVIEW_CHARS]
+
+
+def _abridged(command: str) -> str:
+    """Keeps the name of a spill file, by which fold on arrival knows to leave the result alone."""
+    found = SPILL_FILE.search(command)
+    return f"{command[: PREVIEW_CHARS // 2]}…{found[0]}" if found else command[:PREVIEW_CHARS]
 
 
 def _readable(block: Json) -> str:

@@ -19,7 +19,9 @@ from projections.usage import USAGE
 
 ENTRY_POINT_GROUP = "fold_engine.projections"
 
-_ON_REQUEST = {name: f"projections.{name}:{name.upper()}" for name in ("caption", "spend", "stats")}
+_ON_REQUEST = {
+    name: f"projections.{name}:{name.upper()}" for name in ("activity", "caption", "spend", "stats")
+}
 
 
 def standard(settings: Settings) -> list[AnyProjection]:

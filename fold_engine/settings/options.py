@@ -34,6 +34,7 @@ class Option:
     low: float | None
     high: float | None
     advanced: bool
+    file_only: bool
 
     @property
     def expected(self) -> str:

@@ -32,3 +32,6 @@ class Recent(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         return chain(*self.chunks, self.tail)
+
+    def __reversed__(self) -> Iterator[T]:
+        return chain.from_iterable(map(reversed, (self.tail, *reversed(self.chunks))))

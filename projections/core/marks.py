@@ -1,6 +1,6 @@
 """The marks that fold-engine leaves in a log, so that the log alone says what we did.
 
-Both forms are stored in users' sessions: later releases must keep reading them.
+All are stored in users' sessions: later releases must keep reading them.
 """
 
 import re
@@ -11,11 +11,18 @@ from projections.core.nodes import CATEGORIES, Category, Rewrite, RewriteKind
 
 COPY_PREFIX = "fold-engine:copy:"
 
+TRUNCATION_PREFIX = "fold-engine-truncate-"
+SPILL_FILE = re.compile(r"session-[0-9a-f]{12}[/\\][\w.-]{0,30}")  # The host's are named alike.
+
 _STUB = re.compile(r"\[fold-engine: (folded|shortened) #(\d{1,15})\b")
 _COPY = re.compile(
     rf"{COPY_PREFIX}(\d+):(\d+):({'|'.join(CATEGORIES)}):"
     r"(?:(cut|shortened|folded|restored):(\d+):(\d+):(\d+):(\d+):)?\d+"
 )
+
+
+def compaction_id(kind: str, seq: int) -> str:
+    return f"fold-engine-{kind}-{seq}"
 
 
 def stub_mark(kind: RewriteKind, origin: int) -> str:

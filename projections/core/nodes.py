@@ -50,6 +50,11 @@ class Node:
     rewrite: Rewrite | None = None
     offloaded: tuple[int, ...] = ()
 
+    @property
+    def origin(self) -> int:
+        """The seq at which this message was first logged whole."""
+        return self.rewrite.origin if self.rewrite else self.seq
+
 
 @frozen
 class Chunk:
@@ -74,6 +79,11 @@ class Nodes:
 
     def __iter__(self) -> Iterator[Node]:
         return chain(*[chunk.nodes for chunk in self.chunks], self.tail)
+
+    def __reversed__(self) -> Iterator[Node]:
+        yield from reversed(self.tail)
+        for chunk in reversed(self.chunks):
+            yield from reversed(chunk.nodes)
 
     def append(self, node: Node) -> "Nodes":
         if len(self.tail) < CHUNK:

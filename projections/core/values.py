@@ -2,11 +2,9 @@
 
 from functools import partial
 from os import environ
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import attrs
-
-T = TypeVar("T")
 
 # `@record` is `attrs.frozen` to the type checker and in the test suite. Elsewhere it is a plain
 # slotted class, because a frozen `__init__` costs a quarter of a fold's time. Never assign to one.
@@ -19,13 +17,17 @@ __all__ = ["option", "record"]
 
 
 def option(
-    default: T,
+    default: object,
     doc: str,
     low: float | None = None,
     high: float | None = None,
     *,
     advanced: bool = False,
-) -> T:
-    """A setting, with the description and the inclusive range that every front end shows."""
-    metadata: dict[str, Any] = {"doc": doc, "low": low, "high": high, "advanced": advanced}
+    file_only: bool = False,
+) -> Any:
+    """A setting, with the description and the inclusive range that every front end shows.
+
+    The dashboard cannot change one that is `file_only`: it says where we delete, or send a key.
+    """
+    metadata = {"doc": doc, "low": low, "high": high, "advanced": advanced, "file_only": file_only}
     return attrs.field(default=default, metadata=metadata)

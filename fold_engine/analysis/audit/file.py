@@ -1,6 +1,7 @@
 """The audit of one file: its frames, its header, and then every row."""
 
 from codecs import BOM_UTF8
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -18,7 +19,7 @@ from fold_engine.logs.header import NEWEST_FORMAT, header_of
 from fold_engine.logs.reader import open_regular_file
 from projections.core.jsontext import loads_or_none
 
-_MAX_FINDINGS = 100  # Of each severity.
+_MAX_FINDINGS = 100  # Of each code and severity.
 
 
 @frozen
@@ -43,10 +44,10 @@ def validate_log(path: Path) -> tuple[Report, Validator | None]:
         validator, findings = _read_header(first)
         if validator is None:
             return Report(str(path), None, None, 0, False, findings), None
-        counts = {"error": 0, "warning": 0, "info": 0}
+        counts = Counter[tuple[str, str]]()
         for finding in _row_findings(path, validator, chain(first[1:], lines)):
-            counts[finding.severity] += 1
-            findings += [finding] if counts[finding.severity] <= _MAX_FINDINGS else []
+            counts[kind := (finding.code, finding.severity)] += 1
+            findings += [finding] if counts[kind] <= _MAX_FINDINGS else []
         findings += [_located(finding, file) for finding in validator.finish()]
     header, resumable = validator.header, all(f.severity != "error" for f in findings)
     return Report(
@@ -117,16 +118,24 @@ def _row_findings(
 
 
 def _of_damage(damage: Damage) -> Finding:
-    advice = ADVICE[damage.code] if damage.fatal else "The host repairs this when it resumes."
-    severity: Any = "error" if damage.fatal else "warning"
-    return Finding(damage.code, severity, None, damage.problem, advice, None, damage.offset)
+    finding = Finding(
+        damage.code, "error", None, damage.problem, ADVICE[damage.code], None, damage.offset
+    )
+    repaired = "The host repairs this when it resumes."
+    return (
+        finding
+        if damage.fatal
+        else evolve(finding, severity="warning", advice=repaired, cut_on_resume=True)
+    )
 
 
 def _dropped_tail(finding: Finding, line: Line) -> Finding:
     message = f"{finding.message}, so the host drops this row and the rest as a torn tail"
     code = "torn-tail" if finding.seq is None else finding.code
     advice = "Keep a copy before you resume, if the last turn matters."
-    return Finding(code, "warning", finding.seq, message, advice, line.number, line.offset)
+    return Finding(
+        code, "warning", finding.seq, message, advice, line.number, line.offset, None, True
+    )
 
 
 def _ends_a_turn_from(path: Path, number: int) -> bool:

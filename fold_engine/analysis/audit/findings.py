@@ -42,6 +42,7 @@ class Finding:
     row: int | None = None
     offset: int | None = None
     plugin: str | None = None
+    cut_on_resume: bool = False  # The host drops the log from here on.
 
     def __str__(self) -> str:
         return self.message if self.seq is None else f"seq {self.seq}: {self.message}"

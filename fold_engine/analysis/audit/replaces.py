@@ -3,7 +3,9 @@
 import json
 from bisect import bisect
 from collections import Counter
+from collections.abc import Callable
 from itertools import groupby, pairwise
+from typing import Any
 
 import orjson
 from attrs import Factory, define
@@ -102,15 +104,15 @@ class Replaces:
         self.facts[event.seq] = facts = _facts(row, event)
         gone = [self.facts.pop(node.seq) for node in removed]
 
-        cited = self._cited(row)
+        cites = self._cited(row)
         if isinstance(event, ToolResult):
             self._check_result(row, event)
         if event.category == "system" and not event.copy:
-            head = next(iter(self.surface.nodes))
-            if head.category != "system":
+            head = next(iter(before.nodes), None)
+            if head and head.category != "system":
                 raise Fault("lifecycle", "the system prompt is not the first message", since=4)
         if removed:
-            self._check_replace(event, before, removed, cited)
+            self._check_replace(event, before, removed, cites)
             if isinstance(event, ToolResult) and [f.digest for f in gone] != [facts.digest]:
                 problem = "a replacing tool/result may change only the content of one result"
                 raise Fault("bad-replace", problem)
@@ -124,35 +126,32 @@ class Replaces:
             raise Fault("bad-event", "a result with an error must have isError", since=3)
 
     def _check_replace(
-        self, event: Message, before: Surface, removed: tuple[Node, ...], cited: list[range]
+        self,
+        event: Message,
+        before: Surface,
+        removed: tuple[Node, ...],
+        cites: Callable[[int], bool],
     ) -> None:
-        if uncited := [node.seq for node in removed if not _is_among(node.seq, cited)]:
+        if uncited := [node.seq for node in removed if not cites(node.seq)]:
             raise Fault("bad-replace", f"it removes seq {uncited[0]} without citing it")
         if _takes_head(before, removed) and (event.category != "system" or len(removed) > 1):
             raise Fault("bad-replace", "it removes the system prompt")
         if self.claim and self.claim[0] == event.seq - 1 and self.claim[1] != event.replaces:
             raise Fault("bad-replace", "it replaces another range than the one just announced")
 
-    def _cited(self, row: Json) -> list[range]:
-        """In order, and never expanded: one pair can name billions."""
+    def _cited(self, row: Json) -> Callable[[int], bool]:
+        """Whether the event cites a seq."""
         if "sourceEventSeqs" not in row:
-            return []
+            return lambda seq: False
         entries, is_answer = row["sourceEventSeqs"], row["type"] == "assistant/message"
         code = "bad-event" if row["surfaceOp"] == "append" else "bad-replace"
         if is_answer and self.version >= 2:
             raise Fault(code, "an answer cannot have sourceEventSeqs")
-        try:
-            ranges = seq_ranges(entries if type(entries) is list else None)
-        except (TypeError, ValueError):
-            raise Fault(code, "sourceEventSeqs is not a list of seqs") from None
-        if all(type(entry) is int for entry in entries):
-            ranges.sort(key=lambda cited: cited.start)
-        edges = [range(0), *ranges, range(row["seq"], row["seq"])]
-        if not all(ranges) or any(a.stop > b.start for a, b in pairwise(edges)):
+        if type(entries) is not list or not (entries or is_answer):
+            raise Fault(code, "sourceEventSeqs must be a list that is not empty")
+        if (cites := _earlier_seqs(entries, row["seq"])) is None:
             raise Fault(code, "sourceEventSeqs must name earlier events, each once")
-        if not ranges and not is_answer:
-            raise Fault(code, "sourceEventSeqs is empty")
-        return ranges
+        return cites
 
     def _span(self, start: int, end: int) -> tuple[Node, ...]:
         try:
@@ -171,10 +170,10 @@ class Replaces:
             raise Fault("bad-replace", "shadowedSeqs is not the range that it names", since=4)
         if _takes_head(self.surface, nodes):
             raise Fault("bad-replace", "it shadows the system prompt", since=4)
-        true, claimed = sum(node.tokens for node in nodes), data["shadowedTokenCount"]
+        true, claimed = sum(node.tokens for node in nodes), data.get("shadowedTokenCount")
         # Migration to v4 makes each result cheaper, and keeps the old claim.
         migrated = true + OVERHEAD * sum(node.category == "tool" for node in nodes)
-        if claimed != true and (self.version, claimed) != (4, migrated):
+        if type(claimed) is int and claimed != true and (self.version, claimed) != (4, migrated):
             problem = f"it claims to hide {claimed:,} tokens, but they are {true:,}"
             raise Fault("shadow-price", problem, since=NEVER)
 
@@ -191,8 +190,22 @@ class Replaces:
         self.surface = SURFACE.apply(self.surface, event)
 
 
-def _is_among(seq: int, ranges: list[range]) -> bool:
-    return bool(ranges) and seq in ranges[bisect(ranges, seq, key=lambda cited: cited.start) - 1]
+def _earlier_seqs(entries: list[Any], seq: int) -> Callable[[int], bool] | None:
+    """Ranges are never expanded: one pair can name billions."""
+    if set(map(type, entries)) <= {int}:
+        seqs = set(entries)
+        is_sound = (
+            len(seqs) == len(entries) and 0 <= min(seqs, default=0) <= max(seqs, default=0) < seq
+        )
+        return seqs.__contains__ if is_sound else None
+    try:
+        ranges = seq_ranges(entries)
+    except (TypeError, ValueError):
+        return None
+    edges = [range(0), *ranges, range(seq, seq)]
+    if not all(ranges) or any(a.stop > b.start for a, b in pairwise(edges)):
+        return None
+    return lambda seq: seq in ranges[bisect(ranges, seq, key=lambda cited: cited.start) - 1]
 
 
 def _takes_head(surface: Surface, nodes: tuple[Node, ...]) -> bool:

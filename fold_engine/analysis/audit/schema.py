@@ -50,7 +50,7 @@ PACKED_ROW = by(
 _OPAQUE_TYPES = {
     (0, 4): """agent-preset/selected approval/asked approval/decided approval/policy feedback/record
         goal/change hook/invoked hook/result model/selection permission/preset plan/mode
-        sandbox/mode schedule/change session-log-deepseek/delivery-accepted subagent/descriptor
+        schedule/change session-log-deepseek/delivery-accepted subagent/descriptor
         subagent/model-selection-policy team/member team/task team/message/queued
         team/message/delivered todo/write tool-workflow/run-start tool-workflow/run-end
         tool-workflow/agent-start tool-workflow/agent-end web/deepseek-search-llm-request""",
@@ -69,7 +69,7 @@ _SHADOW: dict[str, Shape] = {
     "shadowedRange": {"start": COUNT, "end": COUNT},
     "shadowedSeqs": [COUNT],
 }
-_SHADOW |= {"shadowedTokenCount": COUNT}
+
 _COMPACTION = {"compactionId": NAME}
 _OWNER = {"turn": Kind("a turn or null", lambda value: value is None or COUNT.fits(value))}
 _DISPATCH = {"subCallId": NAME, "rootCallId": NAME, "parentCallId": NAME}
@@ -103,6 +103,16 @@ _STREAM = [
 ]
 
 
+# What the format asks for, but every host does without.
+TOLERATED: dict[str, Shape] = {
+    "turn/end": {"reason": {"kind": TEXT}},
+    "request/context": {"contextWindow?": ORDINAL},
+    "session/title": {"title": TEXT},
+    "compaction/prune": {"shadowedTokenCount": COUNT},
+    "compaction/summary": {"shadowedTokenCount": COUNT},
+}
+
+
 def header_shape(version: int) -> dict[str, Shape]:
     path = Kind("an absolute path", lambda v: type(v) is str and bool(_ABSOLUTE.match(v)))
     shape = {"type": one_of("session"), "version": COUNT, "id": NAME, "createdAt": COUNT}
@@ -120,7 +130,7 @@ def data_shapes(version: int) -> dict[str, Shape]:
     answer = {"message": _message(version, "assistant", model), "usage?": _USAGE}
     shapes: dict[str, Shape] = {
         "turn/start": {"turn": ORDINAL},
-        "turn/end": {"turn": ORDINAL, "reason": ANYTHING},
+        "turn/end": {"turn": ORDINAL},
         "step/start": _STEP,
         "step/end": _STEP,
         "user/message": user,
@@ -128,14 +138,15 @@ def data_shapes(version: int) -> dict[str, Shape]:
         "tool/call": _STEP | {"callId": NAME, "name": TEXT, "arguments": TEXT},
         "tool/result": _STEP | {"message": _result(version)},
         "request/header": _request_header(version),
-        "request/context": {"contextWindow?": ORDINAL},
+        "request/context": {},
+        "sandbox/mode": {"mode": one_of("read-only", "workspace-write", "danger-full-access")},
         "llm/retry": _RETRY | {"provider": TEXT},
         "llm/retry-started": _RETRY,
         "compaction/start": _COMPACTION | _OWNER,
         "compaction/summary": _COMPACTION | _SHADOW,
         "compaction/prune": _SHADOW,
         "compaction/end": _COMPACTION | _OWNER,
-        "session/title": {"title": NAME, "messageSeqs": [COUNT], "source": {}},
+        "session/title": {"messageSeqs": [COUNT], "source": {}},
         "session/title-llm-request": {"messageSeqs": [COUNT], "messages": [user]},
         "session/end-seed": {},
         "command/run": {"commandId": NAME},
@@ -163,7 +174,9 @@ def data_shapes(version: int) -> dict[str, Shape]:
         message = _message(version, "developer", {"kind": _source_kind(version)})
         shapes["developer/message"] = _STEP | {"message": message, "headerSeq?": COUNT}
     for (first, last), names in _OPAQUE_TYPES.items():
-        shapes |= dict.fromkeys(names.split() if first <= version <= last else (), ANYTHING)
+        shapes |= dict.fromkeys(
+            names.split() if first <= version <= last else (), ANYTHING if last == 0 else {}
+        )
     return shapes
 
 

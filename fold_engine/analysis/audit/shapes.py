@@ -36,7 +36,7 @@ LIST = Kind("a list", lambda value: type(value) is list)
 def one_of(*choices: object) -> Kind:
     return Kind(
         " or ".join(dumps(choice).decode() for choice in choices),
-        lambda value: any(value == c and type(value) is type(c) for c in choices),
+        lambda value: type(value) is type(choices[0]) and value in choices,
     )
 
 
@@ -59,6 +59,8 @@ def misfit(value: Any, shape: Shape) -> str | None:
         if type(value) is not dict:
             return " must be an object"
         for key, inner in shape.items():
+            if type(inner) is Kind and key in value and inner.fits(value[key]):
+                continue  # By far the most common case.
             name = key.removesuffix("?")
             if name not in value:
                 if name == key:

@@ -17,6 +17,7 @@ from fold_engine.analysis.audit.schema import (
     ENVELOPE_KEYS,
     PACKED_ROW,
     SURFACE_TYPES,
+    TOLERATED,
     data_shapes,
 )
 from fold_engine.analysis.audit.shapes import ANYTHING, misfit
@@ -98,12 +99,14 @@ class Validator:
         for fault in self._faults(row):
             if fault.code in ("bad-event", "unknown-event") or not self._recovering:
                 findings.append(self.finding(fault, row))
-            if fault.code not in ("unknown-event", "shadow-price"):
+            if fault.code != "unknown-event" and fault.since != NEVER:
                 self._recovering = True
         if row["type"] == "turn/start" and was_recovering and not envelope_fault:
             self._recovering = False
             self.lifecycle.compaction = self.lifecycle.crossed_at = None
-        return findings[:1]
+        return (
+            [f for f in findings if f.severity == "error"][:1] or findings[:1] if findings else []
+        )
 
     def check_text(self, row: Json) -> list[Finding]:
         """For a record that is known to hold a lone surrogate somewhere."""
@@ -149,6 +152,8 @@ class Validator:
             yield Fault(
                 "bad-event", f"in {kind}, data{problem}", since=_enforced_since(kind, problem)
             )
+        elif kind in TOLERATED and (flaw := misfit(row["data"], TOLERATED[kind])):
+            yield Fault("bad-event", f"in {kind}, data{flaw}", since=NEVER)
         if kind == "assistant/chunk":
             return
         surface = self._replaces.surface

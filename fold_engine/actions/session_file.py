@@ -1,0 +1,132 @@
+"""One session's own settings and queued actions: a small JSON file that the user owns."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import cattrs
+from attrs import Factory, evolve, frozen
+
+from fold_engine.actions.session import Request
+from fold_engine.clock import now_ms
+from fold_engine.errors import FoldEngineError
+from fold_engine.files import data_home, locked, read_text, replacing
+from fold_engine.policies.truncate import MAX_IDLE_HOURS, IdleCut
+from fold_engine.runtime.codec import to_json
+from fold_engine.settings import Settings
+from fold_engine.text import local_time, plural
+from projections.activity import Activity
+from projections.core.jsontext import dumps, loads
+
+FORMAT = 1
+
+
+@frozen
+class Queued:
+    request: Request
+    expires_at: int
+
+
+@frozen
+class SessionFile:
+    session: str
+    idle_cut: IdleCut = Factory(IdleCut)
+    queued: tuple[Queued, ...] = ()
+    format: int = FORMAT
+
+    def waiting(self, now: int) -> list[Request]:
+        return [item.request for item in self.queued if item.expires_at > now]
+
+
+@frozen
+class CutStatus:
+    enabled: bool
+    hours: float | None
+    count: int
+    last_cut: int | None
+    next_due: int | None
+
+    def __str__(self) -> str:
+        switch = f"on, after {self.hours:g} idle hours" if self.enabled and self.hours else "off"
+        last = f", the last at {local_time(self.last_cut)}" if self.last_cut else ""
+        due = (
+            f" The next is due at the first prompt after {local_time(self.next_due)}."
+            if self.next_due
+            else ""
+        )
+        return f"The idle cut is {switch}. {plural(self.count, 'cut')} so far{last}.{due}"
+
+
+def load(session: str) -> SessionFile:
+    path = _path(session)
+    if (text := read_text(path)) is None:
+        return SessionFile(session)
+    try:
+        stored = cattrs.structure(loads(text.encode()), SessionFile)
+    except (ValueError, TypeError, cattrs.BaseValidationError):
+        raise FoldEngineError(
+            f"{path}: these session settings cannot be read. Mend or delete the file."
+        ) from None
+    if stored.format != FORMAT:
+        raise FoldEngineError(f"{path}: written by a newer fold-engine. Upgrade it.")
+    return stored
+
+
+def cut_status(session: str, activity: Activity) -> CutStatus:
+    switch = load(session).idle_cut
+    return CutStatus(
+        switch.enabled,
+        switch.hours,
+        activity.truncations,
+        activity.truncated_at,
+        switch.due_at(activity),
+    )
+
+
+def switch_idle_cut(session: str, enabled: bool, typed_hours: str | float | None = None) -> None:
+    """Without hours, the saved ones stay."""
+
+    def change(stored: SessionFile) -> SessionFile:
+        hours = stored.idle_cut.hours if typed_hours is None else _hours(typed_hours)
+        if enabled and hours is None:
+            raise FoldEngineError("After how many idle hours? Add them, as in `on 4`.")
+        return evolve(stored, idle_cut=IdleCut(enabled, hours))
+
+    _update(session, change)
+
+
+def enqueue(session: str, request: Request, settings: Settings) -> None:
+    now = now_ms()
+
+    def change(stored: SessionFile) -> SessionFile:
+        others = [q for q in stored.queued if q.expires_at > now and q.request != request]
+        return evolve(
+            stored, queued=(*others, Queued(request, now + settings.live.queue_minutes * 60_000))
+        )
+
+    _update(session, change)
+
+
+def dequeue(session: str, request: Request) -> None:
+    _update(session, lambda s: evolve(s, queued=tuple(q for q in s.queued if q.request != request)))
+
+
+def _hours(typed: str | float) -> float:
+    with suppress(ValueError):
+        if 0 <= float(typed) <= MAX_IDLE_HOURS:
+            return float(typed)
+    raise FoldEngineError(f"The hours must be a number from 0 to {MAX_IDLE_HOURS}, not {typed!r}.")
+
+
+def _update(session: str, change: Callable[[SessionFile], SessionFile]) -> None:
+    path = _path(session)
+    with locked(path):
+        data = dumps(to_json(change(load(session))))
+        with replacing(path) as file:
+            file.write(data + b"\n")
+
+
+def _path(session: str) -> Path:
+    name = hashlib.sha256(session.encode(errors="surrogatepass")).hexdigest()[:24]
+    return data_home() / "sessions" / f"{name}.json"

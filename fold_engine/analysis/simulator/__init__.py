@@ -1,0 +1,1 @@
+"""What each policy would have cost on sessions that already happened."""

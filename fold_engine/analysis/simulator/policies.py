@@ -1,0 +1,46 @@
+"""The policies that are compared. The host's own compaction stays on under each."""
+
+from attrs import frozen
+
+from fold_engine.policies.truncate import IdleCut
+from fold_engine.settings import Settings
+from fold_engine.settings.options import changed
+
+_IDLE_HOURS = 4
+
+
+@frozen
+class Policy:
+    name: str
+    about: str
+    settings: Settings
+    idle_cut: IdleCut = IdleCut()  # noqa: RUF009
+
+
+def standard_policies(current: Settings) -> list[Policy]:
+    """All but the last use the default settings, so that they mean the same to everyone."""
+
+    def policy(
+        name: str, about: str, trigger: str = "", *, arrival: bool = False, handoff: bool = False
+    ) -> Policy:
+        values = {"fold.auto": bool(trigger), "fold.trigger": trigger or "payback"}
+        values |= {"arrival.enabled": arrival, "compact.auto": handoff}
+        return Policy(name, about, changed(Settings(provider=current.provider), values))
+
+    host = policy("host", "the host's pruner and compaction alone")
+    return [
+        host,
+        policy("threshold", "fold at 25% of the window or 5 candidates", "threshold"),
+        policy("threshold+arrival", "the same, with fold on arrival", "threshold", arrival=True),
+        policy("arrival", "fold on arrival alone", arrival=True),
+        policy("payback-no-arrival", "fold when it pays", "payback"),
+        policy("payback", "the same, with fold on arrival (default)", "payback", arrival=True),
+        policy("handoff", "handoff compaction between turns", handoff=True),
+        Policy(
+            "idle-truncate",
+            f"drop all after {_IDLE_HOURS} idle hours",
+            host.settings,
+            IdleCut(True, _IDLE_HOURS),
+        ),
+        Policy("current", "your settings", current),
+    ]

@@ -1,0 +1,92 @@
+"""Simulated sessions, summed up for each policy."""
+
+from collections.abc import Iterable, Sequence
+
+from attrs import frozen
+
+from fold_engine.analysis.simulator.meter import Meter
+from fold_engine.analysis.simulator.policies import Policy
+from fold_engine.analysis.simulator.session import Simulated
+from projections.core.events import Usage
+
+CAVEAT = "Simulated. The model's answers are held fixed, and their quality is not measured."
+
+
+@frozen
+class Outcome:
+    """`relative` is against the first policy.
+
+    `read_back_share` of the folded originals could be sent once more before the saving is gone.
+    `series` follows the longest session: request number, context tokens and dollars so far.
+    """
+
+    name: str
+    about: str
+    usd: float | None
+    relative: float | None
+    prompt_tokens: int
+    cache_hit_rate: float | None
+    peak_tokens: int
+    compactions: int
+    prunes: int
+    folds: int
+    read_back_share: float | None
+    series: list[tuple[int, int, float | None]]
+
+
+@frozen
+class Calibration:
+    """The cost model on the log's own history. An error of 0.1 is 10% above the recorded usage."""
+
+    modelled_usd: float | None
+    recorded_usd: float | None
+    usd_error: float | None
+    prompt_tokens_error: float | None
+
+
+@frozen
+class Simulation:
+    sessions: int
+    requests: int
+    policies: list[Outcome]
+    calibration: Calibration
+    notes: list[str]
+
+
+def summarise(policies: Sequence[Policy], logs: Iterable[Simulated]) -> Simulation:
+    totals, modelled, recorded = [Meter() for _ in policies], Meter(), Meter()
+    notes, sessions, longest = set[str](), 0, 0
+    for log in logs:
+        sessions, notes = sessions + 1, notes | log.notes
+        for total, meter in zip(
+            [*totals, modelled, recorded], [*log.meters, log.modelled, log.recorded], strict=True
+        ):
+            total.absorb(meter)
+            total.series = meter.series if log.meters[0].requests > longest else total.series
+        longest = max(longest, log.meters[0].requests)
+    if totals[0].usd is None:
+        notes.add("A model has no price, so dollars are unknown. --model prices it as another.")
+    errors = (
+        _ratio(modelled.usd, recorded.usd),
+        _ratio(modelled.used.prompt, recorded.used.prompt),
+    )
+    calibration = Calibration(
+        modelled.usd, recorded.usd, *(None if r is None else r - 1 for r in errors)
+    )
+    outcomes = [_outcome(p, meter, totals[0]) for p, meter in zip(policies, totals, strict=True)]
+    return Simulation(sessions, totals[0].requests, outcomes, calibration, [CAVEAT, *sorted(notes)])
+
+
+def _outcome(policy: Policy, meter: Meter, baseline: Meter) -> Outcome:
+    used: Usage = meter.used
+    saving = None if meter.usd is None or baseline.usd is None else max(0, baseline.usd - meter.usd)
+    read_back = _ratio(saving, meter.read_back_usd)
+    return Outcome(
+        policy.name, policy.about, meter.usd, _ratio(meter.usd, baseline.usd), used.prompt,
+        _ratio(used.cache_read, used.prompt), meter.peak, meter.compactions, meter.prunes,
+        meter.folds, read_back and min(1, read_back), meter.series,
+    )  # fmt: skip
+
+
+def _ratio(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole else None

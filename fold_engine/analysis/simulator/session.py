@@ -1,0 +1,82 @@
+"""Several policies over one log in one pass, and the cost model checked against its real bill."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from fold_engine.analysis.simulator.meter import Meter
+from fold_engine.analysis.simulator.policies import Policy
+from fold_engine.analysis.simulator.run import Run, World
+from fold_engine.logs.discovery import home_of
+from fold_engine.logs.reader import LogFile, Scan, inherited_events
+from fold_engine.policies.situation import Situation, host_threshold
+from fold_engine.prices import PriceTable
+from fold_engine.runtime.fold import Fold
+from fold_engine.runtime.replay import placing_faults
+from fold_engine.settings import Settings
+from fold_engine.spill import SpillFolder
+from projections.activity import ACTIVITY
+from projections.core.events import Answer, Event
+from projections.core.nodes import Route
+
+
+@frozen
+class Scenario:
+    prices: PriceTable
+    settings: Settings
+    policies: Sequence[Policy]
+    window: int | None = None
+    model: str | None = None
+
+
+@frozen
+class Simulated:
+    """`modelled` and `recorded` both bill the requests that the log itself made."""
+
+    meters: list[Meter]
+    modelled: Meter
+    recorded: Meter
+    notes: set[str]
+
+
+def simulate_log(scenario: Scenario, path: Path) -> Simulated:
+    with LogFile(path) as log, placing_faults(path):
+        spill = SpillFolder.of(scenario.settings, home_of(path), log.header.id)
+        world = World(
+            scenario.prices, spill.file, scenario.window, scenario.model, inherited_events(log)
+        )
+        runs = [Run(log.header, policy, world) for policy in scenario.policies]
+        history, modelled, recorded = Fold(log.header, [ACTIVITY]), Meter(), Meter()
+        scan = Scan(log, lambda kind, name: name == "step/start" or history.wants(kind, name))
+        for events in scan.blocks():
+            for event in events:
+                if isinstance(event, Answer) and event.usage and event.seq >= world.first_own:
+                    situation = _as_logged(history, scenario, event)
+                    modelled.request(situation, event.tokens)
+                    recorded.add(event.usage, situation.rates)
+                history.feed((event,))
+            for run in runs:
+                run.feed(events)
+    route = evolve(history.surface.route, window=scenario.window or history.surface.route.window)
+    return Simulated([run.meter for run in runs], modelled, recorded, _notes(route))
+
+
+def _as_logged(history: Fold, scenario: Scenario, event: Event) -> Situation:
+    rates = scenario.prices.rates(scenario.model or history.surface.route.model, event.time)
+    return Situation(
+        history.surface, history.state(ACTIVITY), scenario.settings, event.time, None, rates
+    )
+
+
+def _notes(route: Route) -> set[str]:
+    if route.window is None:
+        return {
+            "A session's window is unknown, so the host never compacts it here. --window sets one."
+        }
+    if host_threshold(route) is None:
+        return {
+            f"At a window of {route.window:,} the host's threshold is not positive, so it "
+            "would never compact. This assumes that it does, at 0.8 of the window."
+        }
+    return set()

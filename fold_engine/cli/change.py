@@ -1,0 +1,172 @@
+"""fold, folds, unfold, truncate, compact and rewind."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from fold_engine.actions import session_file
+from fold_engine.actions.compaction import ask_for_handoff, foreseen
+from fold_engine.actions.offline import ClosedLog, open_closed_log
+from fold_engine.actions.session import Effect, Request, decide, handoff_cut, parse_unfold
+from fold_engine.actions.template import read_template
+from fold_engine.cli.output import apply_option, json_option, print_json, say, tell
+from fold_engine.errors import FoldEngineError
+from fold_engine.files import read_text
+from fold_engine.logs.discovery import find_log
+from fold_engine.policies import compact as compact_policy
+from fold_engine.policies import rewind as rewind_policy
+from fold_engine.policies.handoff import Reply, missing_sections
+from fold_engine.policies.intents import Intent
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.replay import replay_log
+from fold_engine.settings import load_settings
+from projections.activity import ACTIVITY
+from projections.fold_index import FOLD_INDEX
+
+
+@click.command()
+@click.argument("session")
+@apply_option
+@json_option
+def fold(session: str, apply: bool, as_json: bool) -> None:
+    """Replace long tool results with short stubs."""
+    _request(session, Request("fold"), apply, as_json)
+
+
+@click.command()
+@click.argument("session")
+@json_option
+def folds(session: str, as_json: bool) -> None:
+    """List the results that stand in for a longer original."""
+    view = replay_log(find_log(session), [FOLD_INDEX]).view(FOLD_INDEX)
+    if as_json:
+        print_json(to_json(view))
+    else:
+        from fold_engine.cli.reports.change import show_folds
+
+        show_folds(view)
+
+
+@click.command()
+@click.argument("session")
+@click.argument("target", metavar="SEQ|all")
+@apply_option
+@json_option
+def unfold(session: str, target: str, apply: bool, as_json: bool) -> None:
+    """Put one original back, or all that fold-engine folded."""
+    _request(session, parse_unfold(target), apply, as_json)
+
+
+@click.command()
+@click.argument("session")
+@click.argument("switch", required=False, type=click.Choice(["now", "on", "off", "status"]))
+@click.argument("hours", required=False)
+@apply_option
+@json_option
+def truncate(
+    session: str, switch: str | None, hours: str | None, apply: bool, as_json: bool
+) -> None:
+    """Drop the earlier conversation now, or after idle hours.
+
+    `on [HOURS]`, `off` and `status` manage this session's idle cut, which the live bridge makes.
+    """
+    if hours is not None and switch != "on":
+        raise click.UsageError("Hours go only with `on`.")
+    if switch in (None, "now"):
+        return _request(session, Request("truncate"), apply, as_json)
+    replay = replay_log(find_log(session), [ACTIVITY])
+    if switch != "status":
+        session_file.switch_idle_cut(replay.header.id, switch == "on", hours)
+    status = session_file.cut_status(replay.header.id, replay.view(ACTIVITY))
+    return print_json(to_json(status)) if as_json else say(str(status))
+
+
+@click.command()
+@click.argument("session")
+@click.option(
+    "--summary",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Use this file as the handoff, and call no model.",
+)
+@click.option(
+    "--keep",
+    type=click.IntRange(0),
+    metavar="TOKENS",
+    help="How much to keep word for word.  [default: 16% of the window]",
+)
+@apply_option
+@json_option
+def compact(
+    session: str, summary: Path | None, keep: int | None, apply: bool, as_json: bool
+) -> None:
+    """Replace the oldest history with a handoff document."""
+    log = open_closed_log(find_log(session), load_settings())
+    situation = log.session.situation
+    span, notes = (
+        compact_policy.span_to_replace(situation, keep),
+        [compact_policy.due_note(situation)],
+    )
+    if not span:
+        notes.append("The whole context lies in the kept tail. --keep makes that smaller.")
+        _carry_out(log, [], apply, as_json, notes)
+    elif summary:
+        text = read_text(summary) or ""
+        if not text.strip():
+            raise FoldEngineError(f"{summary}: the file is empty.")
+        if missing := missing_sections(read_template(situation.settings), text):
+            tell(f"warning: {summary} lacks the template's sections {', '.join(missing)}")
+        _carry_out(
+            log, [handoff_cut(span, Reply(text), "fold-engine", "none")], apply, as_json, notes
+        )
+    elif apply:
+        log.require_writable()  # Before any money is spent.
+        _carry_out(log, [ask_for_handoff(log.session, span)], apply, as_json, notes)
+    else:
+        notes.append(
+            f"The handoff will add up to {situation.settings.compact.max_tokens:,} tokens."
+        )
+        _report(log, foreseen(log.session, span), False, as_json, notes)
+
+
+@click.command()
+@click.argument("session")
+@apply_option
+@json_option
+def rewind(session: str, apply: bool, as_json: bool) -> None:
+    """Undo the latest compaction or truncation, and keep what came after."""
+    log = open_closed_log(find_log(session), load_settings())
+    log.require_writable()
+    intents = rewind_policy.rewind(
+        log.session.situation.surface, log.session.bodies, log.surface_at
+    )
+    _carry_out(log, intents, apply, as_json)
+
+
+def _request(session: str, request: Request, apply: bool, as_json: bool) -> None:
+    log = open_closed_log(find_log(session), load_settings())
+    _carry_out(log, decide(request, log.session.situation), apply, as_json)
+
+
+def _carry_out(
+    log: ClosedLog, intents: Sequence[Intent], apply: bool, as_json: bool, notes: Sequence[str] = ()
+) -> None:
+    plan = log.session.plan(intents)
+    effect = log.session.effect(plan)
+    if apply:
+        log.apply(plan)
+    _report(log, effect, apply and bool(plan.records), as_json, notes)
+
+
+def _report(
+    log: ClosedLog, effect: Effect, applied: bool, as_json: bool, notes: Sequence[str]
+) -> None:
+    notes = [*notes, f"This cannot be applied yet. {log.obstacle}"] if log.obstacle else notes
+    if as_json:
+        print_json(
+            {"applied": applied, "count": len(effect.changes), **to_json(effect), "notes": notes}
+        )
+    else:
+        from fold_engine.cli.reports.change import show_effect
+
+        show_effect(effect, applied, notes)

@@ -1,0 +1,75 @@
+"""simulate."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import click
+
+from fold_engine.analysis.simulator.policies import Policy, standard_policies
+from fold_engine.analysis.simulator.report import summarise
+from fold_engine.analysis.simulator.session import Scenario, Simulated, simulate_log
+from fold_engine.analysis.simulator.tune import tune as tune_settings
+from fold_engine.cli.explain import prices_option
+from fold_engine.cli.output import json_option, over_logs, print_json, workers_options
+from fold_engine.errors import FoldEngineError
+from fold_engine.logs.discovery import find_logs
+from fold_engine.prices import load_prices
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.many import Workers
+from fold_engine.settings import Settings, load_settings
+
+_NAMES = [policy.name for policy in standard_policies(Settings())]
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("--window", type=click.IntRange(1), metavar="N", help="Assume this context window.")
+@click.option("--model", metavar="NAME", help="Price every call as this model.")
+@click.option(
+    "--policy",
+    "names",
+    multiple=True,
+    type=click.Choice(_NAMES),
+    help="Only this policy. Repeatable.",
+)
+@click.option("--tune", is_flag=True, help="Also search for cheaper settings.")
+@prices_option
+@workers_options
+@json_option
+def simulate(
+    paths: tuple[str, ...],
+    window: int | None,
+    model: str | None,
+    names: tuple[str, ...],
+    tune: bool,
+    prices: Path | None,
+    workers: Workers,
+    as_json: bool,
+) -> None:
+    """Show what each context policy would have cost on your sessions."""
+    settings, table, logs = load_settings(), load_prices(prices), find_logs(*paths)
+    if model and model not in table.models:
+        raise FoldEngineError(
+            f"{model} has no price. Choose from {', '.join(table.models)}, or add it."
+        )
+    if not logs:
+        raise FoldEngineError("There are no sessions to simulate. `fold-engine synth` makes one.")
+    errors: list[dict[str, str]] = []
+
+    def run(policies: Sequence[Policy]) -> list[Simulated]:
+        scenario = Scenario(table, settings, policies, window, model)
+        errors.clear()
+        return list(over_logs(workers, partial(simulate_log, scenario), logs, errors))
+
+    policies = [p for p in standard_policies(settings) if not names or p.name in names]
+    simulation, tuning = (
+        summarise(policies, run(policies)),
+        tune_settings(settings, run) if tune else None,
+    )
+    if as_json:
+        print_json(to_json(simulation) | {"tuning": to_json(tuning), "errors": errors})
+    else:
+        from fold_engine.cli.reports.simulation import show_simulation
+
+        show_simulation(simulation, tuning)

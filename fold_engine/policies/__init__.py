@@ -1,0 +1,1 @@
+"""Pure deciders: from a situation and settings to intents. No file, clock or network."""

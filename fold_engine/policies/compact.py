@@ -1,0 +1,69 @@
+"""When a handoff is due, and what it replaces."""
+
+from attrs import frozen
+
+from fold_engine.policies.situation import Situation, span_before_tail
+from projections.core.nodes import Node
+
+_UNDER_THE_HOST = 0.9
+_FIRST_BACK_OFF_MS, _LONGEST_BACK_OFF_MS = 60_000, 3_600_000
+
+
+@frozen
+class Never:
+    reason: str
+
+
+@frozen
+class Failures:
+    """Handoffs that failed in a row."""
+
+    count: int = 0
+    last_at: int = 0
+
+    @property
+    def retry_at(self) -> int:
+        wait = min(_FIRST_BACK_OFF_MS * 2 ** (self.count - 1), _LONGEST_BACK_OFF_MS)
+        return self.last_at + int(wait) if self.count else 0
+
+
+def due_point(situation: Situation) -> int | Never:
+    route, settings = situation.surface.route, situation.settings.compact
+    if route.window is None:
+        return Never("the model's window is unknown")
+    budget = route.window - (route.max_tokens or 0)
+    point = min(int(settings.ratio * budget + 0.5), budget - settings.headroom_tokens)
+    floor = _tail_tokens(situation) + settings.max_tokens
+    if point <= floor:
+        return Never(
+            f"it would be due at {point:,} tokens, but the kept tail and the handoff take {floor:,}"
+        )
+    capped = int(_UNDER_THE_HOST * (situation.backstop or 0))
+    return min(point, capped) if capped > floor else point
+
+
+def due_note(situation: Situation) -> str:
+    point = due_point(situation)
+    when = f"never due: {point.reason}" if isinstance(point, Never) else f"due at {point:,} tokens"
+    return f"An automatic handoff is {when}."
+
+
+def is_due(situation: Situation, failures: Failures) -> bool:
+    activity, point = situation.activity, due_point(situation)
+    return (
+        situation.settings.compact.auto
+        and not (activity.turn_open or activity.compaction_open)
+        and situation.now >= failures.retry_at
+        and isinstance(point, int)
+        and situation.pressure >= point
+    )
+
+
+def span_to_replace(situation: Situation, keep_tokens: int | None = None) -> tuple[Node, ...]:
+    tail = _tail_tokens(situation) if keep_tokens is None else keep_tokens
+    return span_before_tail(situation.surface, tail)
+
+
+def _tail_tokens(situation: Situation) -> int:
+    surface = situation.surface
+    return round(situation.settings.compact.keep_ratio * (surface.route.window or surface.total))

@@ -1,0 +1,90 @@
+"""The payback trigger: fold when it is cheaper than not folding.
+
+All sums are in cache hits: carrying one token through one request costs 1. A fold makes the
+provider read everything after it again, so the choice is where to start, if at all.
+"""
+
+from bisect import bisect
+from collections.abc import Callable
+
+from attrs import frozen
+
+from fold_engine.policies.situation import HOST_KEEP_RATIO, HOST_SUMMARY_TOKENS, Situation
+from projections.core.nodes import Node
+
+_NOTE_TOKENS = 70  # A stub's note and wrappers.
+_OUTPUT_PER_MISS = 4  # For a model with no price.
+
+
+@frozen
+class _Start:
+    """Folding every candidate from `index` on."""
+
+    index: int
+    saved: int
+    reread: int  # Tokens that would miss the cache only because of this fold.
+    rent: int  # What carrying the saved tokens has cost since they could be folded.
+
+
+def worth_folding(situation: Situation, find_candidates: Callable[[], list[Node]]) -> list[Node]:
+    activity, backstop = situation.activity, situation.backstop
+    cached = situation.cached_tokens
+    is_pressed = backstop is not None and situation.pressure >= backstop
+    is_warm = activity.sent is not None and cached == activity.sent.tokens
+    # Candidates appear only as a turn starts, which is also when the least must be read again.
+    if activity.turn_has_step and is_warm and not is_pressed:
+        return []
+    candidates = find_candidates()
+    if not candidates:
+        return []
+    miss, output = _price_ratios(situation)
+    patience = situation.settings.fold.patience
+    put_off = _compaction_cost_per_token(situation, miss, output) if is_pressed else 0
+    excess = situation.pressure - backstop if backstop and is_pressed else 0
+
+    def gain(start: _Start) -> float:
+        rebuild = patience * (miss - 1) * start.reread
+        if is_pressed:
+            return start.saved * put_off - rebuild if start.saved > excess else 0
+        return start.rent + start.saved - rebuild
+
+    best = max(_starts(situation, candidates, cached), key=gain)
+    return candidates[best.index :] if gain(best) > 0 else []
+
+
+def _starts(situation: Situation, candidates: list[Node], cached: int) -> list[_Start]:
+    activity, settings = situation.activity, situation.settings.fold
+    stub_tokens = (settings.head_chars + settings.tail_chars) // 4 + _NOTE_TOKENS
+    position, positions = situation.header_tokens, {}
+    for node in situation.surface.nodes:
+        positions[node.seq] = position
+        position += node.tokens
+    turns, requests = tuple(activity.turns), activity.sent.number if activity.sent else 0
+
+    starts, saved, saved_in_cache, rent = [], 0, 0, 0
+    for index, node in reversed(list(enumerate(candidates))):
+        saving = max(0, node.tokens - stub_tokens)
+        released = bisect(turns, (node.turn, requests)) - 1 + settings.keep_turns
+        saved += saving
+        saved_in_cache += saving if positions[node.seq] < cached else 0
+        rent += saving * (requests - turns[released][1] if released < len(turns) else 0)
+        reread = max(0, cached - positions[node.seq] - saved_in_cache)
+        starts.append(_Start(index, saved, reread, rent))
+    return starts
+
+
+def _compaction_cost_per_token(situation: Situation, miss: float, output: float) -> float:
+    """What the host's compaction would pay for each token that it frees."""
+    kept = HOST_KEEP_RATIO * (situation.surface.route.window or 0) + HOST_SUMMARY_TOKENS
+    freed = max(1, situation.surface.node_tokens - kept)
+    return (freed + HOST_SUMMARY_TOKENS * output + kept * (miss - 1)) / freed
+
+
+def _price_ratios(situation: Situation) -> tuple[float, float]:
+    """A missed token and an output token, against a hit."""
+    rates = situation.rates
+    if rates is None or rates.cache_miss == 0:
+        miss = situation.settings.provider.miss_ratio
+        return miss, miss * _OUTPUT_PER_MISS
+    hit = max(rates.cache_hit, rates.cache_miss / 10_000)
+    return max(1, rates.cache_miss / hit), rates.output / hit
