@@ -1,14 +1,17 @@
 """Where fold-engine keeps its own files, and how it writes and locks them."""
 
+import logging
 import os
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Generic, TypeVar
 
 from fold_engine.errors import FoldEngineError
+
+T = TypeVar("T")
 
 _LOCK_TIMEOUT_SECONDS = 60
 _TEMPORARY = ".fold-engine-"
@@ -26,11 +29,30 @@ def data_home() -> Path:
 
 def cache_home() -> Path:
     """Files that can be deleted at any time."""
+    if cache := os.environ.get("FOLD_ENGINE_CACHE"):
+        return Path(cache).expanduser().absolute()
     if os.environ.get("FOLD_ENGINE_HOME"):
         return data_home() / "cache"
     import platformdirs
 
     return platformdirs.user_cache_path("fold-engine", appauthor=False)
+
+
+class LastGood(Generic[T]):
+    """What a file holds, read again when it changes. While it is broken, the last good value."""
+
+    def __init__(self, path: Path, load: Callable[[], T], initial: T) -> None:
+        self._path, self._load, self._value = path, load, initial
+        self._seen: bytes | None = None
+
+    def current(self) -> T:
+        try:
+            data = self._path.read_bytes() if self._path.exists() else b""
+            if data != self._seen:
+                self._value, self._seen = self._load(), data
+        except (FoldEngineError, OSError) as error:
+            logging.getLogger("fold_engine").warning("%s The last good values stay.", error)
+        return self._value
 
 
 def make_private_folder(folder: Path) -> Path:

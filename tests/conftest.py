@@ -25,7 +25,8 @@ def _own_homes(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("FOLD_ENGINE_HOME", str(root / "fold-engine"))
     monkeypatch.setenv("DSH_HOME", str(root / "dsh"))
     monkeypatch.setenv("TZ", "UTC")
-    monkeypatch.delenv("DEEPSEEK_API_KEY", raising=False)
+    for name in ("DEEPSEEK_API_KEY", "FOLD_ENGINE_CACHE"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fold_engine.errors import FoldEngineError, MissingExtra, Refused
-from fold_engine.logs.messages import blocks_of, readable_text
+from fold_engine.logs.messages import readable_text
 from fold_engine.policies.handoff import Reply, Turn
 from fold_engine.settings.definition import Llm
 from fold_engine.text import encodable
@@ -56,6 +56,6 @@ class Endpoint:
 
 def after_conversation(messages: Sequence[Json], turns: Sequence[Turn]) -> list[Turn]:
     """`turns`, led by the session as text: any server accepts that, whatever its tool format."""
-    told = "\n\n".join(f"[{m.get('role')}]\n{readable_text(blocks_of(m))}" for m in messages)
+    told = "\n\n".join(f"[{m.get('role')}]\n{readable_text(m)}" for m in messages)
     (role, text), *rest = turns
     return [(role, f"<conversation>\n{told}\n</conversation>\n\n{text}"), *rest]

@@ -4,8 +4,7 @@ import click
 
 from fold_engine.cli.output import json_option, print_json, say
 from fold_engine.settings.file import load_settings, save_settings, settings_path
-from fold_engine.settings.options import option_named, options
-from projections.core.jsontext import dumps
+from fold_engine.settings.options import listing, option_named, options, spelled
 
 
 @click.group()
@@ -22,12 +21,8 @@ def show(as_json: bool) -> None:
     changed = [key for key, option in options().items() if values[key] != option.default]
     if as_json:
         print_json({"path": str(settings_path()), "settings": values, "changed": changed})
-        return
-    say(f"# {settings_path()}")
-    for key, option in options().items():
-        note = f" (default {_spelled(option.default)})" if key in changed else ""
-        line = f"{'*' if key in changed else ' '} {key} = {_spelled(values[key])}"
-        say(f"{line:<42} # {option.doc}{note}")
+    else:
+        say(f"# {settings_path()}\n{listing(settings, explained=True)}")
 
 
 @config.command()
@@ -39,7 +34,7 @@ def get(key: str, as_json: bool) -> None:
     if as_json:
         print_json({"key": key, "value": value})
     else:
-        say(value if isinstance(value, str) else _spelled(value))
+        say(value if isinstance(value, str) else spelled(value))
 
 
 @config.command("set", context_settings={"ignore_unknown_options": True})
@@ -53,7 +48,7 @@ def set_(key: str, value: str, as_json: bool) -> None:
     if as_json:
         print_json({"key": key, "value": parsed})
     else:
-        say(f"{key} = {_spelled(parsed)}")
+        say(f"{key} = {spelled(parsed)}")
 
 
 @config.command()
@@ -64,5 +59,11 @@ def reset(keys: tuple[str, ...]) -> None:
     say(f"Restored the default of {', '.join(keys) or 'every setting'}.")
 
 
-def _spelled(value: object) -> str:
-    return dumps(value).decode()
+@config.command()
+def template() -> None:
+    """Print the path of the handoff template, after creating it if need be."""
+    from fold_engine.actions.template import read_template, save_template, template_path
+
+    if not template_path().exists():
+        save_template(read_template(load_settings()))
+    say(str(template_path()))

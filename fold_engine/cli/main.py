@@ -20,8 +20,9 @@ _COMMANDS = {
         "spill": "spill",
         "simulate": "simulate",
     },
+    "Remember": {"recall": "recall ledger mcp", "memory": "memory"},
     "At scale": {"scale": "export bench synth"},
-    "Set up": {"config": "config"},
+    "Set up": {"install": "install uninstall doctor", "config": "config"},
 }
 _MODULES = {
     name: module

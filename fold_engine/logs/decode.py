@@ -84,7 +84,7 @@ def _answer(row: Json, raw: Json | bytes) -> e.Event:
         tokens, chars, preview[:PREVIEW_CHARS], images, _span(row["surfaceOp"]), _copy(message),
         None, _count(data.get("turn")), _count(data.get("step")),
         _text((message.get("source") or {}).get("model")),
-        _usage(data.get("usage")) or _streamed_usage(data), calls,
+        usage_of(data.get("usage")) or _streamed_usage(data), calls,
     )  # fmt: skip
 
 
@@ -125,7 +125,7 @@ def _attempt(row: Json, raw: Json | bytes) -> e.Event:
 def _chunk(row: Json, raw: Json | bytes) -> e.Event:
     data = row["data"]
     chunk = data["chunk"]
-    if chunk["type"] == "usage" and (usage := _usage(chunk["usage"])):
+    if chunk["type"] == "usage" and (usage := usage_of(chunk["usage"])):
         return e.UsageSample("assistant/chunk", row["seq"], row["time"], raw, usage)
     if chunk["type"] == "finish" and chunk["reason"]["kind"] == "error":
         return e.Attempt("assistant/chunk", row["seq"], row["time"], raw, *_step(data), None)
@@ -169,7 +169,7 @@ def _compaction_start(row: Json, raw: Json | bytes) -> e.Event:
 
 def _summary(row: Json, raw: Json | bytes) -> e.Event:
     data = row["data"]
-    usage = _usage(data.get("usage"))
+    usage = usage_of(data.get("usage"))
     return e.Summary(
         row["type"], row["seq"], row["time"], raw,
         id=_compaction_id(row),
@@ -221,7 +221,7 @@ def _copy(message: Json) -> e.Copy | None:
     return read_copy(name) if type(name) is str and name.startswith(COPY_PREFIX) else None
 
 
-def _usage(usage: Json | None) -> e.Usage | None:
+def usage_of(usage: Json | None) -> e.Usage | None:
     if usage is None:
         return None
     uncached, output = usage["inputTokens"], usage["outputTokens"]
@@ -234,7 +234,7 @@ def _usage(usage: Json | None) -> e.Usage | None:
 def _streamed_usage(data: Json) -> e.Usage | None:
     for item in reversed(data.get("stream", ())):
         if item["type"] == "chunk" and item["chunk"]["type"] == "usage":
-            return _usage(item["chunk"]["usage"])
+            return usage_of(item["chunk"]["usage"])
     return None
 
 

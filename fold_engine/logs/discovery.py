@@ -10,6 +10,7 @@ from fold_engine.logs.reader import LogFile
 from projections.core.events import Header
 
 _LOG_NAME = re.compile(r"session(?:\.v([1-9]\d*))?\.jsonl(?:\.zstd)?")
+_KEPT_IN_NAMES = re.compile(r"[A-Za-z0-9._-]")
 _LIST_THEM = "`fold-engine sessions` lists them."
 
 
@@ -110,6 +111,28 @@ def with_subagents(names: Iterable[str]) -> Iterator[str | Path]:
                 family = {header.id for header in born.values()}
                 others = {path: header for path, header in others.items() if path not in born}
                 yield from born
+
+
+def log_in_home(home: Path, session: str) -> Path:
+    """Quick, because a session's folder is named after its id."""
+    units = session.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    name = "".join(
+        c if _KEPT_IN_NAMES.match(c := chr(int(u, 16))) else f"~{u.upper()}" for u in units
+    )
+    for folder in home.glob(f"sessions/*/{name}"):
+        if log := newest_log(folder):
+            return log
+    raise FoldEngineError(f"The log of {session} is not under {home}.")
+
+
+def logs_of_project(home: Path, project: Path) -> list[Path]:
+    """The sessions that were started in a folder."""
+    cwds = {log: header.cwd for log in logs_under(home) if (header := read_header(log))}
+    return [
+        log
+        for log, cwd in cwds.items()
+        if cwd and os.path.realpath(cwd) == os.path.realpath(project)
+    ]
 
 
 def _siblings(log: Path) -> list[Path]:

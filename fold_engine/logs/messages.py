@@ -49,9 +49,13 @@ def record_text(record: Json) -> str:
     return text_of(blocks_of(message_of(record)))
 
 
-def readable_text(blocks: list[Json]) -> str:
-    """All that `blocks` hold, as a person would read it."""
-    return "\n".join(map(_readable, blocks))
+def readable_text(message: Json) -> str:
+    """All that a message holds, as a person would read it."""
+    return "\n".join(map(_readable, blocks_of(message)))
+
+
+def readable_record(record: Json) -> str:
+    return readable_text(message_of(record))
 
 
 def command_of(arguments: str) -> str:

@@ -39,14 +39,11 @@ def worth_folding(situation: Situation, find_candidates: Callable[[], list[Node]
         return []
     miss, output = _price_ratios(situation)
     patience = situation.settings.fold.patience
-    put_off = _compaction_cost_per_token(situation, miss, output) if is_pressed else 0
-    excess = situation.pressure - backstop if backstop and is_pressed else 0
+    put_off = _compaction_put_off(situation, miss, output) if is_pressed else None
 
     def gain(start: _Start) -> float:
-        rebuild = patience * (miss - 1) * start.reread
-        if is_pressed:
-            return start.saved * put_off - rebuild if start.saved > excess else 0
-        return start.rent + start.saved - rebuild
+        earned = put_off(start.saved) if put_off else start.rent + start.saved
+        return earned - patience * (miss - 1) * start.reread
 
     best = max(_starts(situation, candidates, cached), key=gain)
     return candidates[best.index :] if gain(best) > 0 else []
@@ -73,11 +70,23 @@ def _starts(situation: Situation, candidates: list[Node], cached: int) -> list[_
     return starts
 
 
-def _compaction_cost_per_token(situation: Situation, miss: float, output: float) -> float:
-    """What the host's compaction would pay for each token that it frees."""
-    kept = HOST_KEEP_RATIO * (situation.surface.route.window or 0) + HOST_SUMMARY_TOKENS
-    freed = max(1, situation.surface.node_tokens - kept)
-    return (freed + HOST_SUMMARY_TOKENS * output + kept * (miss - 1)) / freed
+def _compaction_put_off(situation: Situation, miss: float, output: float) -> Callable[[int], float]:
+    """What freeing some tokens is worth when the host would otherwise compact now."""
+    surface = situation.surface
+    kept = HOST_KEEP_RATIO * (surface.route.window or 0) + HOST_SUMMARY_TOKENS
+    freed = max(1, surface.node_tokens - kept)
+    compaction = freed + HOST_SUMMARY_TOKENS * output + kept * (miss - 1)
+    answers = sum(node.category == "assistant" for node in surface.nodes)
+    growth = max(1, surface.node_tokens / max(1, answers))  # Tokens for each request.
+
+    def worth(saved: int) -> float:
+        if situation.pressure - saved >= (situation.backstop or 0):
+            return 0
+        # Until it fills again, the context is larger than it is between two compactions.
+        extra_carrying = saved / growth * max(0, freed - saved) / 2
+        return compaction * saved / freed - extra_carrying
+
+    return worth
 
 
 def _price_ratios(situation: Situation) -> tuple[float, float]:

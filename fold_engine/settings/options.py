@@ -9,6 +9,7 @@ from attrs import frozen
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.settings.definition import Settings
+from projections.core.jsontext import dumps
 
 Kind = Literal["switch", "integer", "number", "text", "choice", "list"]
 
@@ -93,6 +94,21 @@ def options() -> dict[str, Option]:
             kind = "choice" if choices else _KINDS.get(field.type, "list")
             found[key] = Option(key, kind, field.default, choices, **field.metadata)
     return found
+
+
+def listing(settings: Settings, *, explained: bool = False) -> str:
+    """One line for each setting. A * marks what differs from the default."""
+    lines = []
+    for key, option in options().items():
+        differs = option.read(settings) != option.default
+        line = f"{'*' if differs else ' '} {key} = {spelled(option.read(settings))}"
+        note = option.doc * explained + f" (default {spelled(option.default)})" * differs
+        lines.append(f"{line:<42} # {note.strip()}" if note else line)
+    return "\n".join(lines)
+
+
+def spelled(value: object) -> str:
+    return dumps(value).decode()
 
 
 def option_named(key: str) -> Option:

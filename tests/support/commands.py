@@ -15,8 +15,12 @@ COMMAND = [sys.executable, "-m", "fold_engine"]
 CORPUS = Path(folder) if (folder := os.environ.get("FOLD_ENGINE_CORPUS")) else None
 
 
+def attempt(*arguments):
+    return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+
+
 def run(*arguments, code=0):
-    result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+    result = attempt(*arguments)
     assert result.exit_code == code, result.output
     return result
 

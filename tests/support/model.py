@@ -8,6 +8,8 @@ from itertools import count, takewhile
 from tests.support.reference import quarter, stringify
 
 OVERFLOW = "overflow"
+_SECTIONS = ("Goal", "Instructions", "Done so far", "Decisions", "Key facts", "Next steps")
+HANDOFF = "".join(f"## {section}\nSomething.\n" for section in _SECTIONS)
 
 
 def say(words, stop="end_turn"):
@@ -54,7 +56,8 @@ class ScriptedModel(ThreadingHTTPServer):
         (self.asides if is_aside else self.requests).append(body)
         if is_aside:
             return self.aside(body)
-        return self.script.pop(0) if self.script else say("ok")
+        reply = self.script.pop(0) if self.script else say("ok")
+        return reply() if callable(reply) else reply
 
     def bill(self, body, reply):
         parts = [body.get("system", ""), stringify(body.get("tools", []))]

@@ -93,7 +93,16 @@ class Script:
             self.step(**step)
         return seqs
 
-    def step(self, answer="done", results=(), billed=None, failures=(), errors=False, tool="bash"):
+    def step(
+        self,
+        answer="done",
+        results=(),
+        billed=None,
+        failures=(),
+        errors=False,
+        tool="bash",
+        command="cat file",
+    ):
         """`billed=False` logs no usage. Each of `failures` is a failed attempt's usage, or None."""
         at = self.open_step()
         for spent in failures:
@@ -103,7 +112,7 @@ class Script:
                 self.emit("assistant/attempt", at | {"stream": stream})
         calls = [
             {"type": "tool-call", "id": f"call-{len(self.events)}-{n}", "name": tool}
-            | {"arguments": json.dumps({"command": f"cat file{n}"})}
+            | {"arguments": json.dumps({"command": f"{command}{n}"})}
             for n in range(len(results))
         ]
         blocks = [text(answer)] if isinstance(answer, str) else answer

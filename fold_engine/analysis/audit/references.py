@@ -15,6 +15,7 @@ class References:
     header: Header
     human_seqs: set[int] = Factory(set)
     commands: set[str] = Factory(set)
+    command_seqs: set[int] = Factory(set)
     children: set[str] = Factory(set)
     inbox: dict[str, tuple[Any, ...]] = Factory(dict)  # The ids queued for each target.
     tools: dict[int, tuple[str, ...]] = Factory(dict)  # The names that each header defines.
@@ -37,8 +38,9 @@ class References:
             case "command/run":
                 require(data["commandId"] not in self.commands, "this command id is used twice")
                 self.commands.add(data["commandId"])
+                self.command_seqs.add(row["seq"])
             case "command/done":
-                require(data["commandId"] in self.commands, "this command never ran")
+                self._command_done(row["seq"], data)
             case "tool/ptc-dispatch-start":
                 require(data["subCallId"] not in self.dispatches, "this dispatch starts twice")
                 self.dispatches.add(data["subCallId"])
@@ -60,6 +62,13 @@ class References:
     def finish(self) -> None:
         if self.header.inherited is None and not self.seed_marked:
             raise Fault("bad-header", "the header says this is a fork, but no event marks the cut")
+
+    def _command_done(self, seq: int, data: Json) -> None:
+        self.command_seqs.add(seq)
+        require(data["commandId"] in self.commands, "this command never ran")
+        if (outcome := data.get("sourceEventSeq")) is not None:
+            is_sound = data.get("kind") == "success" and outcome < seq
+            require(is_sound and outcome not in self.command_seqs, "this command cites no outcome")
 
     def _splice(self, data: Json) -> None:
         queue, start = self.inbox.get(data["target"], ()), data["start"]

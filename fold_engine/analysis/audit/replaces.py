@@ -102,7 +102,7 @@ class Replaces:
         before, removed = self.surface, self._span(*event.replaces) if event.replaces else ()
         self.surface = SURFACE.apply(before, event)
         self.facts[event.seq] = facts = _facts(row, event)
-        gone = [self.facts.pop(node.seq) for node in removed]
+        gone = [self.facts.pop(node.seq, facts) for node in removed]  # Seqs may have overlapped.
 
         cites = self._cited(row)
         if isinstance(event, ToolResult):

@@ -139,7 +139,7 @@ def data_shapes(version: int) -> dict[str, Shape]:
         "tool/result": _STEP | {"message": _result(version)},
         "request/header": _request_header(version),
         "request/context": {},
-        "sandbox/mode": {"mode": one_of("read-only", "workspace-write", "danger-full-access")},
+        "sandbox/mode": {"mode?": one_of("read-only", "workspace-write", "danger-full-access")},
         "llm/retry": _RETRY | {"provider": TEXT},
         "llm/retry-started": _RETRY,
         "compaction/start": _COMPACTION | _OWNER,
@@ -150,7 +150,7 @@ def data_shapes(version: int) -> dict[str, Shape]:
         "session/title-llm-request": {"messageSeqs": [COUNT], "messages": [user]},
         "session/end-seed": {},
         "command/run": {"commandId": NAME},
-        "command/done": {"commandId": NAME},
+        "command/done": {"commandId": NAME, "sourceEventSeq?": COUNT},
         "agent/inbox/spliced": {
             "target": one_of("next-turn", "next-step"),
             "start": COUNT,

@@ -61,6 +61,7 @@ class Run:
         for event in events:
             if self._is_inherited and event.seq >= self.world.first_own:
                 self.meter, self._is_inherited = Meter(), False
+            self._next_seq = max(self._next_seq, event.seq)
             if event.type == "step/start":
                 self._before_step(event.time)
             elif isinstance(event, e.Message):

@@ -6,13 +6,17 @@ from typing import Literal
 from attrs import evolve, frozen
 
 from fold_engine.logs.discovery import subagents_beside
-from fold_engine.logs.messages import blocks_of, command_of, message_of, readable_text, record_text
+from fold_engine.logs.messages import (
+    command_of,
+    message_of,
+    readable_record,
+    record_text,
+)
 from fold_engine.logs.reader import LogFile, Scan
 from fold_engine.runtime.fold import Fold
 from fold_engine.runtime.replay import Replay
 from fold_engine.text import plural
 from projections.core import events as e
-from projections.core.jsontext import Json
 from projections.timeline import replace_kind
 
 Kind = Literal[
@@ -106,7 +110,7 @@ class _Narrator:
             case e.Message():
                 kind = _MESSAGE_KINDS.get(event.category, "injection")
                 title = f"injected by {event.source}" if kind == "injection" else kind
-                yield _entry(event, kind, title, _text(event.raw))
+                yield _entry(event, kind, title, readable_record(event.raw))
             case e.ToolCall():
                 self._calls[event.call_id] = event
             case e.TurnEnd():
@@ -134,12 +138,13 @@ class _Narrator:
         tool = removed[0].tool if isinstance(event, e.ToolResult) else None
         if event.copy:
             return _entry(event, "cut", "rewind: what the last cut hid is back in the context")
-        entry = evolve(_entry(event, "cut", title, _text(event.raw)), tool=tool)
+        entry = evolve(_entry(event, "cut", title, readable_record(event.raw)), tool=tool)
         if not self._chosen.keeps(entry):
             return entry
         records = self._replay.records(node.seq for node in removed)
         hidden = (
-            Aside(f"hid #{n.seq}, {n.tool or n.category}", _text(records[n.seq])) for n in removed
+            Aside(f"hid #{n.seq}, {n.tool or n.category}", readable_record(records[n.seq]))
+            for n in removed
         )
         return evolve(entry, asides=tuple(hidden))
 
@@ -164,14 +169,10 @@ def _tool_run(call: e.ToolCall | None, result: e.ToolResult | None) -> Entry:
     duration = max(0, result.time - call.time) if call and result else None
     return Entry(
         event.seq, event.time, event.surface.turn, "tool", title,
-        _text(result.raw) if result else "(no result was logged)",
+        readable_record(result.raw) if result else "(no result was logged)",
         (Aside("arguments", call.arguments),) if call else (),
         name, bool(result and result.error), duration,
     )  # fmt: skip
-
-
-def _text(record: Json) -> str:
-    return readable_text(blocks_of(message_of(record)))
 
 
 def _failure(holder: object) -> str:

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 
 from fold_engine.cli.reports.replay import node_label, node_summary
 from fold_engine.cli.terminal import heading, show, table
-from fold_engine.logs.messages import blocks_of, readable_text
+from fold_engine.logs.messages import readable_text
 from fold_engine.runtime.context import Context, Difference
 from fold_engine.text import plural, printable
 from projections.core.nodes import Node, Surface
@@ -27,7 +27,7 @@ def show_context(context: Context, surface: Surface, *, full: bool) -> None:
         print(printable(context.system))
     for node, message in zip(context.nodes, context.messages, strict=True):
         show(heading(f"#{node.seq} {node_label(node)}", plural(node.tokens, "token")))
-        print(printable(readable_text(blocks_of(message))))
+        print(printable(readable_text(message)))
 
 
 def show_difference(changes: Difference) -> None:

@@ -110,14 +110,18 @@ def _ledger(view: LedgerView) -> Iterator[RenderableType]:
     if view.blocks:
         hidden = f"{view.totals.shadowed_tokens:,} tokens"
         yield heading("Compactions", f"{view.totals.blocks:,} in all, which hid {hidden}")
-        yield table(
-            ">seq,when,>items,>tokens,>summary,*outcome",
-            (
-                (f"#{b.seq}", local_time(b.time), len(b.shadowed_seqs), b.shadowed_tokens,
-                 b.summary_tokens, f"{b.outcome}: {b.error}" if b.error else b.outcome)
-                for b in view.blocks[-_ROWS:]
-            ),
-        )  # fmt: skip
+        yield ledger_table(view, _ROWS)
+
+
+def ledger_table(view: LedgerView, limit: int) -> RenderableType:
+    return table(
+        ">seq,when,>items,>tokens,>summary,*outcome",
+        (
+            (f"#{b.seq}", local_time(b.time), len(b.shadowed_seqs), b.shadowed_tokens,
+             b.summary_tokens, f"{b.outcome}: {b.error}" if b.error else b.outcome)
+            for b in view.blocks[-limit:]
+        ),
+    )  # fmt: skip
 
 
 def _folds(view: FoldIndexView) -> Iterator[RenderableType]:

@@ -1,0 +1,116 @@
+"""The process that the plugin starts. It answers every call, and exits with the host."""
+
+import logging
+import os
+import sys
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+from fold_engine.bridge import hooks
+from fold_engine.bridge.commands import COMMANDS, run_command
+from fold_engine.bridge.live import Live, Mirror
+from fold_engine.bridge.tools import TOOLS
+from fold_engine.bridge.wire import Host, Wire
+from fold_engine.errors import FoldEngineError
+from fold_engine.files import LastGood
+from fold_engine.logs.header import header_of
+from fold_engine.prices import PriceTable, load_prices
+from fold_engine.prices.file import prices_path
+from fold_engine.settings import Settings, load_settings
+from fold_engine.settings.file import settings_path
+from fold_engine.text import printable
+from projections.core.jsontext import Json
+
+PROTOCOL = 1
+
+_MIRRORS = 64  # One that is dropped is folded again from the host's events.
+_METHODS: dict[str, Callable[[Live, Json], Any]] = {
+    "step": hooks.step,
+    "cold": hooks.cold,
+    "overflow": hooks.overflow,
+    "idle": hooks.idle,
+    "handoff": hooks.handoff,
+    "extraction_mode": hooks.extraction_mode,
+    "extract": hooks.extract,
+    "tool": hooks.tool,
+    "command": lambda live, params: {
+        "kind": "success",
+        "text": printable(run_command(live, params["name"], params["input"])),
+    },
+}
+
+_logger = logging.getLogger("fold_engine")
+
+
+class Child:
+    def __init__(self) -> None:
+        self._settings = LastGood(settings_path(), load_settings, Settings())
+        self._prices = LastGood(prices_path(), load_prices, PriceTable())
+        self._mirrors: OrderedDict[str, Mirror] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def handle(self, method: str, params: Json, host: Host) -> Json:
+        settings = self._settings.current()
+        try:
+            result = (
+                _offer(params)
+                if method == "hello"
+                else self._dispatch(method, params, host, settings)
+            )
+        except Exception as error:
+            problem = printable(str(error) if isinstance(error, FoldEngineError) else repr(error))
+            result = {"tool": problem, "command": {"kind": "error", "text": problem}}.get(method)
+            if result is None:
+                _logger.warning("%s", problem)
+        return {"result": result, "timeoutMs": settings.live.timeout_ms}
+
+    def _dispatch(self, method: str, params: Json, host: Host, settings: Settings) -> Any:
+        if not settings.live.enabled:
+            if method in ("tool", "command"):
+                raise FoldEngineError("fold-engine is switched off. Its setting is live.enabled.")
+            return None
+        with self._lock:
+            mirror = self._mirrors.pop(params["key"], None) or Mirror.of(
+                header_of(params["header"])
+            )
+            self._mirrors[params["key"]] = mirror
+            if len(self._mirrors) > _MIRRORS:
+                self._mirrors.popitem(last=False)
+        if method != "tool":  # Tools only read, and do so from the log.
+            mirror.catch_up(host)
+        return _METHODS[method](Live(mirror, host, settings, self._prices.current()), params)
+
+
+def _offer(params: Json) -> Json:
+    if params["protocol"] != PROTOCOL:
+        raise FoldEngineError("The installed plugin is out of date. Run `fold-engine install`.")
+    return {
+        "tools": [
+            {"name": t.name, "description": t.description, "parameters": t.schema} for t in TOOLS
+        ],
+        "commands": [
+            {"name": c.name, "description": c.description}
+            | ({"input": {"hint": c.hint}} if c.hint else {})
+            for c in COMMANDS
+        ],
+    }
+
+
+def main() -> None:
+    warned: set[str] = set()
+
+    def is_news(record: logging.LogRecord) -> bool:
+        known = record.getMessage() in warned
+        warned.add(record.getMessage())
+        return not known
+
+    _logger.addFilter(is_news)
+    channel, sys.stdout = sys.stdout.buffer, sys.stderr
+    Wire(channel, Child().handle).serve(sys.stdin.buffer)
+    os._exit(0)  # Threads may be waiting for a host that is gone.
+
+
+if __name__ == "__main__":
+    main()

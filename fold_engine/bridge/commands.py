@@ -1,0 +1,165 @@
+"""The slash commands. Each returns its receipt."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from attrs import frozen
+
+from fold_engine.actions import progress, session_file, spill
+from fold_engine.actions.session import Request, decide, parse_unfold
+from fold_engine.bridge.live import Live
+from fold_engine.bridge.tools import fold_line
+from fold_engine.errors import FoldEngineError
+from fold_engine.logs.discovery import dsh_home
+from fold_engine.policies import compact
+from fold_engine.settings.options import listing
+from fold_engine.text import plural
+from projections import fold_index
+from projections.core.nodes import composition
+
+# DSH registers only ASCII names, so /截断 always arrives as a chat message.
+_CHAT_COMMAND = re.compile(r"\s*[/／!](?:truncate|cut|截断)(?:\s+([^\n]*))?\s*", re.IGNORECASE)
+_PRUNE_OPTIONS = re.compile(r"(?:\s*(?:--apply|--all|--older-than[ =](\d+(?:\.\d+)?)))*\s*")
+
+
+@frozen
+class Command:
+    name: str
+    switch: str  # Its setting under `commands`.
+    description: str
+    hint: str | None
+    run: Callable[[Live, str], str]
+
+
+def run_command(live: Live, name: str, typed: str) -> str:
+    command = next(command for command in COMMANDS if command.name == name)
+    if not getattr(live.settings.commands, command.switch):
+        raise FoldEngineError(f"/{name} is switched off. Its setting is commands.{command.switch}.")
+    return command.run(live, typed.strip())
+
+
+def chat_command(live: Live, prompt: str) -> str | None:
+    """A phone sees only the model's answers, so the receipt goes through the model."""
+    if live.mirror.header.subagent or not (found := _CHAT_COMMAND.fullmatch(prompt)):
+        return None
+    try:
+        receipt = run_command(live, "truncate", found[1] or "")
+    except FoldEngineError as error:
+        receipt = str(error)
+    return f"[fold-engine handled that command. Tell the user this, and do nothing else: {receipt}]"
+
+
+def _queue(live: Live, request: Request) -> str:
+    """Between turns the host cannot take a replaced result, so that waits for the next step."""
+    count = len(decide(request, live.situation))
+    if not count:
+        return f"There is nothing to {request.action}."
+    session_file.enqueue(live.id, request, live.settings)
+    what = "the earlier conversation" if request.action == "truncate" else plural(count, "result")
+    deadline = f"if it comes within {live.settings.live.queue_minutes} minutes"
+    return f"Queued: the next step will {request.action} {what}, {deadline}."
+
+
+def _folds(live: Live, typed: str) -> str:
+    view = fold_index.view(fold_index.Totals(), live.situation.surface)
+    total = f"{plural(len(view.folds), 'shortened result')}, saving {view.tokens_saved:,} tokens."
+    return "\n".join([*map(fold_line, view.folds), total])
+
+
+def _truncate(live: Live, typed: str) -> str:
+    match typed.lower().split():
+        case ["now"] if live.situation.activity.turn_has_step:
+            return _queue(live, Request("truncate"))
+        case ["now"]:
+            return str(
+                live.carry_out(partial(decide, Request("truncate"))) or "There is nothing to cut."
+            )
+        case ["on", *hours] if len(hours) <= 1:
+            session_file.switch_idle_cut(live.id, True, *hours)
+        case ["off"]:
+            session_file.switch_idle_cut(live.id, False)
+        case [] | ["status"]:
+            pass
+        case _:
+            raise FoldEngineError("Write /truncate on [HOURS], off, now or status.")
+    return str(session_file.cut_status(live.id, live.situation.activity))
+
+
+def _handoff(live: Live, typed: str) -> str:
+    if not (span := compact.span_to_replace(live.situation)):
+        return "There is nothing to hand off: the whole context lies in the kept tail."
+    session_file.enqueue(live.id, Request("compact"), live.settings)
+    when = "once this turn ends" if live.situation.activity.turn_open else "now"
+    return (
+        f"A handoff for {plural(len(span), 'message')} starts {when}. /context shows how it went."
+    )
+
+
+def _context(live: Live, typed: str) -> str:
+    situation = live.situation
+    surface, window = situation.surface, situation.surface.route.window
+    fill = f", {surface.total / window:.0%} of {window:,}" if window else ""
+    parts = [
+        f"{name}: {n:,}" for name, n in composition(surface.tokens, surface.route).items() if n
+    ]
+    last = progress.load(live.id)
+    notes = [compact.due_note(situation)] * live.settings.compact.auto + (
+        [f"Last handoff: {last.phase}"] if last else []
+    )
+    return "\n".join([f"About {surface.total:,} tokens{fill}.", *parts, *notes])
+
+
+def _spill_prune(live: Live, typed: str) -> str:
+    if not (found := _PRUNE_OPTIONS.fullmatch(typed[:200])):
+        raise FoldEngineError("Write /spill-prune [--apply] [--older-than DAYS] [--all].")
+    days, now = float(found[1]) if found[1] else None, live.situation.now
+    stale = spill.stale_folders(
+        live.settings, dsh_home(), now, older_than_days=days, everything="--all" in typed
+    )
+    if "--apply" in typed:
+        spill.remove(stale)
+    return spill.receipt(stale, "--apply" in typed)
+
+
+_TRUNCATE = (
+    "truncate",
+    "Drop the earlier conversation, now or after idle hours",
+    "on [HOURS] | off | now | status",
+    _truncate,
+)
+COMMANDS = (
+    Command(
+        "fold",
+        "fold",
+        "Fold long tool results",
+        None,
+        lambda live, _: _queue(live, Request("fold")),
+    ),
+    Command("folds", "fold", "List the folded results", None, _folds),
+    Command(
+        "unfold",
+        "fold",
+        "Put a folded result back",
+        "SEQ | all",
+        lambda live, typed: _queue(live, parse_unfold(typed)),
+    ),
+    Command("truncate", *_TRUNCATE),
+    Command("cut", *_TRUNCATE),
+    Command("handoff", "handoff", "Replace the oldest history with a handoff", None, _handoff),
+    Command("context", "status", "Show what fills the context", None, _context),
+    Command(
+        "fold-config",
+        "status",
+        "Show fold-engine's settings",
+        None,
+        lambda live, _: listing(live.settings),
+    ),
+    Command(
+        "spill-prune",
+        "spill",
+        "Delete spill files of deleted sessions",
+        "[--apply] [--older-than DAYS] [--all]",
+        _spill_prune,
+    ),
+)

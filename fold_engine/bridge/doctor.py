@@ -1,0 +1,142 @@
+"""Checks on the installation."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from attrs import frozen
+
+from fold_engine.bridge.child import PROTOCOL
+from fold_engine.bridge.install import SHIPPED_PLUGIN, patch_files
+from fold_engine.bridge.patch import BadPatch, our_row
+from fold_engine.errors import FoldEngineError
+from fold_engine.files import cache_home, make_private_folder, read_text
+from fold_engine.logs.discovery import generation, logs_under
+from fold_engine.logs.header import NEWEST_FORMAT
+from fold_engine.prices import load_prices
+from fold_engine.recall import journal
+from fold_engine.settings import load_settings
+from fold_engine.text import plural, size_text
+from projections.core.jsontext import Json, dumps
+
+Verdict = Literal["ok", "warning", "error"]
+
+_TESTED_HOST = "0.2.1"
+_RIVALS = (
+    "session-fold",
+    "context-fold",
+    "auto-compaction",
+    "session-turncate",
+    "session-truncate",
+    "billion-context",
+)
+
+
+@frozen
+class Check:
+    name: str
+    verdict: Verdict
+    detail: str
+
+
+def examine(home: Path) -> Iterator[Check]:
+    checks: dict[str, Callable[[Path], tuple[Verdict, str]]] = {
+        "installation": _installation,
+        "host": _host,
+        "settings": _settings,
+        "cache": _cache,
+        "other plugins": _rivals,
+    }
+    for name, check in checks.items():
+        try:
+            yield Check(name, *check(home))
+        except (FoldEngineError, OSError, BadPatch, subprocess.SubprocessError) as error:
+            yield Check(name, "error", str(error))
+
+
+def _installation(home: Path) -> tuple[Verdict, str]:
+    rows = {path: row for path in patch_files(home) if (row := our_row(read_text(path) or ""))}
+    if not rows:
+        return "warning", f"not installed in {home}; run `fold-engine install`"
+    if len(rows) > 1 and home in {path.parent for path in rows}:
+        return "error", "installed for the home and for a profile; uninstall, then install once"
+    for row in rows.values():
+        if problem := _row_problem(row):
+            return "error", f"{problem}; run `fold-engine install` again"
+    return "ok", f"in {', '.join(map(str, rows))}, and the Python child answers"
+
+
+def _row_problem(row: Json) -> str | None:
+    match row:
+        case {"name": str(plugin), "config": {"command": [str(python), *_] as command}}:
+            if read_text(Path(plugin)) != read_text(SHIPPED_PLUGIN):
+                return "the plugin file is missing or out of date"
+            if not Path(python).exists():
+                return f"{python} is gone"
+            return None if _answers(command) else "the Python child does not answer"
+    return "our row has been changed"
+
+
+def _answers(command: list[str]) -> bool:
+    hello = dumps({"id": "1", "method": "hello", "params": {"protocol": PROTOCOL}}) + b"\n"
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0
+    ) as child:
+        assert child.stdin and child.stdout  # noqa: PT018
+        child.stdin.write(hello)
+        return b'"tools"' in child.stdout.readline()
+
+
+def _host(home: Path) -> tuple[Verdict, str]:
+    version = "not on PATH"
+    if program := shutil.which("dsh"):
+        with tempfile.TemporaryDirectory() as scratch:
+            environment = os.environ | {"DSH_HOME": scratch}
+            done = subprocess.run(
+                [program, "--version"], capture_output=True, timeout=60, env=environment
+            )
+        version = done.stdout.decode(errors="replace").strip() or "of unknown version"
+    written = max((generation(log.name) or 0 for log in logs_under(home)), default=None)
+    detail = f"dsh {version}; " + (
+        "no logs yet" if written is None else f"its newest log is v{written}"
+    )
+    if written not in (None, NEWEST_FORMAT):
+        return "warning", f"{detail}. The bridge acts only on v{NEWEST_FORMAT} logs"
+    return (
+        ("ok", detail)
+        if _TESTED_HOST in version or not program
+        else ("warning", f"{detail}. Only {_TESTED_HOST} is tested")
+    )
+
+
+def _settings(home: Path) -> tuple[Verdict, str]:
+    enabled, models = load_settings().live.enabled, load_prices().models
+    detail = f"{plural(len(models), 'priced model')}, {len(journal.read().entries)} memories"
+    return (
+        ("ok", detail)
+        if enabled
+        else ("warning", "live.enabled is off, so the bridge does nothing")
+    )
+
+
+def _cache(home: Path) -> tuple[Verdict, str]:
+    folder = make_private_folder(cache_home())
+    with tempfile.TemporaryFile(dir=folder):
+        size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    return "ok", f"{size_text(size)} in {folder}, which is safe to delete"
+
+
+def _rivals(home: Path) -> tuple[Verdict, str]:
+    files = (*patch_files(home), *home.glob("profiles/*/package.json"))
+    lines = (
+        line.partition("#")[0].lower()
+        for path in files
+        for line in (read_text(path) or "").split("\n")
+    )
+    if found := sorted({name for line in lines for name in _RIVALS if name in line}):
+        return "warning", f"{', '.join(found)} would also rewrite the context; remove them"
+    return "ok", "none that is known to compete"

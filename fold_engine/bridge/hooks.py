@@ -1,0 +1,143 @@
+"""What happens at each of the host's hooks. Every decision is a decider's."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from fold_engine.actions import progress, session_file
+from fold_engine.actions.session import Request, decide, handoff_cut
+from fold_engine.actions.template import read_template
+from fold_engine.bridge.commands import chat_command
+from fold_engine.bridge.live import Live
+from fold_engine.bridge.tools import call_tool
+from fold_engine.errors import FoldEngineError, Refused
+from fold_engine.logs.decode import decode
+from fold_engine.logs.discovery import dsh_home, log_in_home
+from fold_engine.policies import compact, fold, truncate
+from fold_engine.policies.handoff import Reply, Turn, write_handoff
+from fold_engine.recall import extraction, injection
+from fold_engine.recall.search import Scope
+from projections.core.jsontext import Json
+
+_HANDOFF = Request("compact")
+
+_logger = logging.getLogger("fold_engine")
+
+
+def step(live: Live, params: Json) -> list[Json]:
+    """Returns the messages to add after the user's."""
+    receipts = filter(None, (chat_command(live, prompt) for prompt in params["prompts"]))
+    added = [{"kind": "fold-engine", "words": receipt} for receipt in receipts]
+    with _on_its_own():
+        _queued_and_idle_cut(live)
+    if live.is_managed:
+        live.carry_out(fold.on_arrival)
+        live.carry_out(fold.before_step)
+        if params["first"] and live.settings.memory.inject:
+            with _on_its_own():
+                cwd, prompt = live.mirror.header.cwd, "\n".join(params["prompts"])
+                words = injection.text_to_inject(live.situation, live.bodies, cwd, prompt)
+                added += [{"kind": injection.SOURCE, "words": words}] if words else []
+    return added
+
+
+def cold(live: Live, params: Json) -> None:
+    """Someone else has just rewritten the context, so a fold may now be free."""
+    if live.is_managed:
+        live.carry_out(fold.before_step)
+
+
+def overflow(live: Live, params: Json) -> bool:
+    return live.is_managed and live.settings.fold.auto and bool(live.carry_out(fold.on_overflow))
+
+
+def idle(live: Live, params: Json) -> Json | None:
+    if _is_handoff_asked_for(live):
+        return {"delayMs": 0}
+    return {"delayMs": live.settings.compact.idle_delay_ms} if _is_handoff_due(live) else None
+
+
+def handoff(live: Live, params: Json) -> None:
+    if _is_handoff_asked_for(live):
+        session_file.dequeue(live.id, _HANDOFF)
+    elif not _is_handoff_due(live):
+        return
+    try:
+        with progress.tracking(live.id) as report:
+            report(_write_handoff(live, report))
+        live.mirror.failures = compact.Failures()
+    except FoldEngineError:
+        live.mirror.failures = compact.Failures(live.mirror.failures.count + 1, live.situation.now)
+        raise
+
+
+def extraction_mode(live: Live, params: Json) -> str | None:
+    return live.settings.memory.mode if live.settings.memory.extract and live.is_managed else None
+
+
+def extract(live: Live, params: Json) -> None:
+    surface = live.situation.surface
+    said = (n.seq for n in surface.nodes if n.turn == params["turn"] and n.category != "tool")
+    turn = extraction.Turn.of(params["turn"], list(map(decode, live.bodies(said).values())))
+
+    def ask(request: str) -> str:
+        return live.ask([("user", request)], extraction.ANSWER_TOKENS, after_context=False).text
+
+    extraction.extract(
+        live.mirror.header, turn, surface.route.model or "", ask, live.settings.memory
+    )
+
+
+def tool(live: Live, params: Json) -> str:
+    def scope() -> Scope:
+        projects = extraction.projects_at(live.mirror.header.cwd)
+        return Scope([log_in_home(dsh_home(), live.id)], projects, live.settings.memory)
+
+    return call_tool(params["name"], params.get("args"), scope, live.settings)
+
+
+def _queued_and_idle_cut(live: Live) -> None:
+    stored, situation = session_file.load(live.id), live.situation
+    for request in stored.waiting(situation.now):
+        if request != _HANDOFF and not situation.activity.compaction_open:
+            session_file.dequeue(live.id, request)
+            with _on_its_own():
+                live.carry_out(partial(decide, request))
+    if live.is_managed:
+        live.carry_out(partial(truncate.when_idle, switch=stored.idle_cut))
+
+
+def _is_handoff_asked_for(live: Live) -> bool:
+    return _HANDOFF in session_file.load(live.id).waiting(live.situation.now)
+
+
+def _is_handoff_due(live: Live) -> bool:
+    is_ours = live.is_managed and not live.mirror.header.subagent
+    return is_ours and compact.is_due(live.situation, live.mirror.failures)
+
+
+def _write_handoff(live: Live, report: progress.Report) -> str:
+    situation, route = live.situation, live.situation.surface.route
+    span = compact.span_to_replace(situation)
+    if not span or situation.activity.compaction_open:
+        raise Refused("There is nothing older than the kept tail, or another compaction is open.")
+
+    def ask(turns: Sequence[Turn], phase: str) -> Reply:
+        report(phase)
+        return live.ask(turns, live.settings.compact.max_tokens, after_context=True)
+
+    reply = write_handoff(read_template(live.settings), ask)
+    cut = handoff_cut(span, reply, route.provider or "fold-engine", route.model or "none")
+    if not (effect := live.carry_out(lambda _: [cut])):
+        raise Refused("The session moved on before the handoff could be written.")
+    return str(effect)
+
+
+@contextmanager
+def _on_its_own() -> Iterator[None]:
+    """A broken file of one policy must not stop the others."""
+    try:
+        yield
+    except (FoldEngineError, OSError) as error:
+        _logger.warning("%s", error)

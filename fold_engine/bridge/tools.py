@@ -1,0 +1,189 @@
+"""The model's tools, defined once for the live bridge and for MCP. Every answer is bounded."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any
+
+from attrs import frozen
+
+from fold_engine.errors import FoldEngineError
+from fold_engine.recall import journal
+from fold_engine.recall.original import original_page
+from fold_engine.recall.scopes import one_log
+from fold_engine.recall.search import Hit, Scope, grep, search
+from fold_engine.runtime.replay import replay_log
+from fold_engine.settings import Settings
+from fold_engine.settings.options import listing
+from fold_engine.text import encodable, local_time, one_line
+from projections.core.jsontext import Json
+from projections.fold_index import FOLD_INDEX, Fold
+from projections.ledger import LEDGER
+
+_PAGE_CHARS = 16_000
+_PAGE_ITEMS = 30
+_HITS = 8
+
+
+@frozen
+class Arguments:
+    query: str = ""
+    text: str = ""
+    session: str = ""
+    what: str = "folds"
+    seq: int | None = None
+    line: int = 1
+    skip: int = 0
+
+
+_PARAMETERS: dict[str, Json] = {
+    "query": {"type": "string", "description": "Words to search for, or an id."},
+    "text": {"type": "string", "description": "Plain text, not a pattern."},
+    "session": {"type": "string", "description": "From a hit. Default: the current one."},
+    "what": {"type": "string", "enum": ["folds", "ledger"]},
+    "seq": {"type": "integer", "minimum": 0, "description": "The # of one original."},
+    "line": {"type": "integer", "minimum": 1, "description": "The line to start at."},
+    "skip": {"type": "integer", "minimum": 0},
+}
+
+
+@frozen
+class Tool:
+    switch: str  # Its setting under `tools`.
+    description: str
+    parameters: str
+    answer: Callable[[Arguments, Scope, Settings], str]
+
+    @property
+    def name(self) -> str:
+        return f"fold_{self.switch}"
+
+    @property
+    def schema(self) -> Json:
+        return {
+            "type": "object",
+            "properties": {key: _PARAMETERS[key] for key in self.parameters.split()},
+        }
+
+
+def call_tool(name: str, given: Any, scope: Callable[[], Scope], settings: Settings) -> str:
+    """Raises `FoldEngineError` with words that the model can act on."""
+    tool = next((tool for tool in TOOLS if tool.name == name), None)
+    if tool is None or not getattr(settings.tools, tool.switch):
+        raise FoldEngineError(f"{name} is switched off in fold-engine's settings.")
+    chosen = (
+        {k: v for k, v in given.items() if k in tool.parameters.split()}
+        if type(given) is dict
+        else {}
+    )
+    arguments = Arguments(**{k: _checked(k, v) for k, v in chosen.items() if v is not None})
+    return encodable(tool.answer(arguments, scope(), settings))
+
+
+def hit_line(hit: Hit) -> str:
+    span = f" of #{hit.range[0]} to #{hit.range[1]}" if hit.range else ""
+    origin = f"{local_time(hit.time)}, {hit.session or 'by the user'}"
+    return f"{hit.place} {hit.tool or hit.kind}{span}, {origin}: {hit.snippet}"
+
+
+def fold_line(fold: Fold) -> str:
+    what = one_line(f"{fold.tool} {fold.command}")
+    return f"#{fold.seq} {what}: {fold.chars_before} characters, {fold.kind} to {fold.chars_after}"
+
+
+def _checked(key: str, value: Any) -> Any:
+    wanted = _PARAMETERS[key]
+    if wanted["type"] == "string" and type(value) is str and value in wanted.get("enum", [value]):
+        return value[:2000]
+    digits = str(value).removeprefix("#")
+    if wanted["type"] == "integer" and digits.isdecimal() and len(digits) < 16:
+        return max(wanted["minimum"], int(digits))
+    raise FoldEngineError(f"{key} must be {' or '.join(wanted.get('enum', [wanted['type']]))}.")
+
+
+def _recall(given: Arguments, scope: Scope, _: Settings) -> str:
+    if given.seq is not None:
+        page = original_page(
+            one_log(scope, given.session), given.seq, given.line, 2000, _PAGE_CHARS
+        )
+        more = (
+            f"\n[#{page.seq} has {page.total_lines} lines. For more, pass line {page.next_line}.]"
+        )
+        return (page.text or f"[#{page.seq} has {page.total_lines} lines.]") + (
+            more if page.next_line else ""
+        )
+    if not given.query.strip():
+        raise FoldEngineError("Give a query or a seq.")
+    lines = [hit_line(hit) for hit in search(given.query, scope, limit=_HITS)]
+    return (
+        "\n".join([*lines, "Pass a hit's seq to read all of it."]) if lines else "Nothing matches."
+    )
+
+
+def _grep(given: Arguments, scope: Scope, _: Settings) -> str:
+    if not given.text:
+        raise FoldEngineError("Give the text to look for.")
+    return _page(map(hit_line, grep(given.text, scope.logs)), given.skip)
+
+
+def _list(given: Arguments, scope: Scope, _: Settings) -> str:
+    replay = replay_log(one_log(scope, given.session), [FOLD_INDEX, LEDGER])
+    blocks = (
+        f"#{b.node_seq or b.seq} {b.id} {b.outcome}, hid {b.shadowed_tokens} tokens: "
+        + one_line(b.preview)
+        for b in reversed(replay.view(LEDGER).blocks)
+    )
+    return _page(
+        blocks
+        if given.what == "ledger"
+        else map(fold_line, reversed(replay.view(FOLD_INDEX).folds)),
+        given.skip,
+    )
+
+
+def _status(given: Arguments, scope: Scope, _: Settings) -> str:
+    replay = replay_log(one_log(scope, given.session), [FOLD_INDEX, LEDGER])
+    folds, ledger = replay.view(FOLD_INDEX), replay.view(LEDGER).totals
+    memories = sum(map(scope.projects.hold, journal.read().entries.values()))
+    return (
+        f"{replay.header.id}: about {replay.surface.total} tokens in a window of "
+        f"{replay.surface.route.window or 'unknown size'}. {len(folds.folds)} folded results save "
+        f"{folds.tokens_saved} tokens. {ledger.completed} compactions saved "
+        f"{ledger.shadowed_tokens - ledger.summary_tokens}. {memories} memories apply here."
+    )
+
+
+def _page(lines: Iterable[str], skip: int) -> str:
+    shown = list(islice(lines, skip, skip + _PAGE_ITEMS + 1))
+    if len(shown) > _PAGE_ITEMS:
+        shown[-1] = f"For more, pass skip {skip + _PAGE_ITEMS}."
+    return "\n".join(shown) or "Nothing found."
+
+
+TOOLS = (
+    Tool(
+        "recall",
+        "Get back text that was folded or compacted out of the context, or saved as a memory. "
+        "Give `query` to search, or `seq` to read one original.",
+        "query seq line session",
+        _recall,
+    ),
+    Tool(
+        "grep",
+        "Find the lines that hold some text in all that left the context.",
+        "text skip",
+        _grep,
+    ),
+    Tool(
+        "list",
+        "List the folded results, or the compactions, newest first.",
+        "what skip session",
+        _list,
+    ),
+    Tool("status", "How full the context is, and the tokens saved.", "session", _status),
+    Tool(
+        "settings",
+        "The fold-engine settings in effect.",
+        "",
+        lambda _, __, settings: listing(settings),
+    ),
+)

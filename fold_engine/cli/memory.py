@@ -1,0 +1,105 @@
+"""memory list, add, edit, forget, export and extract."""
+
+import click
+from attrs import evolve
+
+from fold_engine.actions.model import Endpoint
+from fold_engine.cli.output import json_option, print_json, say, tell
+from fold_engine.logs.discovery import find_log
+from fold_engine.recall import extraction, journal
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.replay import replay_log
+from fold_engine.settings import load_settings
+from fold_engine.text import local_time, one_line
+from projections.memory import KINDS, Entry, Kind
+
+
+@click.group()
+def memory() -> None:
+    """Manage what carries from one session to the next."""
+
+
+@memory.command("list")
+@json_option
+def list_(as_json: bool) -> None:
+    """Show every entry."""
+    _show(list(journal.read().entries.values()), as_json, "There are no memories.")
+
+
+@memory.command()
+@click.argument("text")
+@click.option("--type", "kind", type=click.Choice(KINDS), default="fact", show_default=True)
+@click.option(
+    "--project",
+    type=click.Path(file_okay=False, resolve_path=True),
+    help="The folder that it is about.  [default: every project]",
+)
+@json_option
+def add(text: str, kind: Kind, project: str | None, as_json: bool) -> None:
+    """Write an entry yourself."""
+    repository, branch = extraction.git_place(project)
+    entry = evolve(journal.new_entry(kind, text), cwd=project, repository=repository, branch=branch)
+    _show(journal.add([entry]), as_json, "That is already there.")
+
+
+@memory.command()
+@click.argument("name", metavar="ID")
+@click.argument("text")
+@click.option("--type", "kind", type=click.Choice(KINDS))
+@json_option
+def edit(name: str, text: str, kind: Kind | None, as_json: bool) -> None:
+    """Change an entry's text."""
+    journal.edit(name, text, kind)
+    _show([journal.read().entries[name]], as_json, "")
+
+
+@memory.command()
+@click.argument("names", nargs=-1, required=True, metavar="ID...")
+@json_option
+def forget(names: tuple[str, ...], as_json: bool) -> None:
+    """Delete entries from the journal and the search index."""
+    journal.forget(names)
+    tell(f"warning: {journal.FORGET_WARNING}")
+    if as_json:
+        print_json({"forgotten": names})
+    else:
+        say(f"Forgot {', '.join(names)}.")
+
+
+@memory.command()
+def export() -> None:
+    """Print every entry as JSON Lines."""
+    for entry in journal.read().entries.values():
+        print_json(to_json(entry))
+
+
+@memory.command()
+@click.argument("session")
+@json_option
+def extract(session: str, as_json: bool) -> None:
+    """Draw memories from a session. Calls a model once for each new turn."""
+    settings, replay = load_settings(), replay_log(find_log(session), ())
+    endpoint = Endpoint(settings.llm, replay.surface.route.model)
+
+    def ask(request: str) -> str:
+        return endpoint.ask([("user", request)], extraction.ANSWER_TOKENS).text
+
+    turns = extraction.finished_turns(replay.path)
+    found = (
+        extraction.extract(replay.header, turn, endpoint.model, ask, settings.memory)
+        for turn in turns
+    )
+    _show([entry for entries in found for entry in entries], as_json, "Nothing new to remember.")
+
+
+def _show(entries: list[Entry], as_json: bool, if_none: str) -> None:
+    if as_json:
+        print_json({"entries": to_json(entries)})
+        return
+    for entry in entries:
+        origin = (
+            f"by {entry.model or 'you'}, {local_time(entry.time)}, {entry.cwd or 'every project'}"
+        )
+        say(f"{entry.id}  {entry.kind}: {one_line(entry.text)}  ({one_line(origin)})")
+    if not entries:
+        say(if_none)

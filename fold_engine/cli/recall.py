@@ -1,0 +1,104 @@
+"""recall, ledger and mcp."""
+
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from fold_engine.cli.output import json_option, print_json, say, tell
+from fold_engine.errors import FoldEngineError
+from fold_engine.logs.discovery import find_log, session_id
+from fold_engine.recall.original import PAGE_LINES, original_page
+from fold_engine.recall.scopes import one_log, project_scope, scope_of
+from fold_engine.recall.search import grep, search
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.registry import select
+from fold_engine.runtime.replay import replay_log
+from fold_engine.settings import load_settings
+from projections.ledger import LEDGER
+
+
+@click.command()
+@click.argument("query", nargs=-1)
+@click.option("--in", "where", metavar="PATH", help="A session, a project's folder, or a DSH home.")
+@click.option("--all", "everything", is_flag=True, help="Also search what is still in the context.")
+@click.option("--grep", "needle", metavar="TEXT", help="List the lines that hold this plain text.")
+@click.option("--seq", type=int, help="Print this original, from the newest session in PATH.")
+@click.option("--line", type=click.IntRange(1), default=1, help="With --seq: the line to start at.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 10**6),
+    help=f"Hits, or lines.  [default: 10, or {PAGE_LINES}]",
+)
+@json_option
+def recall(
+    query: tuple[str, ...],
+    where: str | None,
+    everything: bool,
+    needle: str | None,
+    seq: int | None,
+    line: int,
+    limit: int | None,
+    as_json: bool,
+) -> None:
+    """Search all that left the context, and the memories."""
+    words = " ".join(query).strip()
+    if bool(words) + bool(needle) + (seq is not None) != 1:
+        raise FoldEngineError("Give words to search for, or --grep TEXT, or --seq N.")
+    scope = scope_of(where, load_settings())
+    if seq is not None:
+        return _show_original(one_log(scope), seq, line, limit or PAGE_LINES, as_json)
+    if needle:
+        hits = list(islice(grep(needle, scope.logs), limit or PAGE_LINES))
+    else:
+        hits = search(words, scope, limit=limit or 10, everything=everything)
+    if as_json:
+        return print_json({"hits": to_json(hits)})
+    from fold_engine.cli.reports.recall import show_hits
+
+    return show_hits(hits, everything or bool(needle))
+
+
+@click.command()
+@click.argument("session", default="latest")
+@click.option("--limit", type=click.IntRange(1), default=20, show_default=True)
+@json_option
+def ledger(session: str, limit: int, as_json: bool) -> None:
+    """List the newest compactions."""
+    view = replay_log(find_log(session), select(load_settings(), [LEDGER.name])).view(LEDGER)
+    if as_json:
+        print_json(
+            to_json(view)
+            | {
+                "blocks": to_json(view.blocks[-limit:]),
+                "dropped": max(view.dropped, view.totals.blocks - limit),
+            }
+        )
+    else:
+        from fold_engine.cli.reports.recall import show_ledger
+
+        show_ledger(view, limit)
+
+
+@click.command()
+@click.argument("path", required=False)
+@click.option("--everywhere", is_flag=True, help="Search every project's sessions and memories.")
+def mcp(path: str | None, everywhere: bool) -> None:
+    """Offer recall to a model over MCP, for PATH or this folder's project."""
+    from fold_engine.bridge.mcp import serve_mcp
+
+    scope_for = (
+        partial(scope_of, path) if path or everywhere else partial(project_scope, Path.cwd())
+    )
+    serve_mcp(scope_for, everywhere=everywhere)
+
+
+def _show_original(log: Path, seq: int, line: int, lines: int, as_json: bool) -> None:
+    page = original_page(log, seq, line, lines)
+    if as_json:
+        print_json({"session": session_id(log), **to_json(page)})
+        return
+    say(page.text.removesuffix("\n"))
+    if page.next_line:
+        tell(f"#{page.seq} has {page.total_lines:,} lines. For more, add --line {page.next_line}.")

@@ -1,0 +1,195 @@
+"""The search index: SQLite FTS5. It holds terms and places, never the text itself."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import zstandard
+from attrs import astuple, frozen
+
+from fold_engine.errors import FoldEngineError
+from fold_engine.files import cache_home, locked, replacing
+from fold_engine.recall.words import JOINERS, indexed_terms
+
+T = TypeVar("T")
+
+MEMORIES = 0  # The source number under which memories are filed.
+
+_FORMAT = 1
+_COMMON_TERM_DOCUMENTS = 5000
+_MAX_TERMS = 64
+_SCHEMA = f"""
+CREATE TABLE sources (number INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE, progress BLOB);
+CREATE TABLE documents (
+    id INTEGER PRIMARY KEY, source INTEGER, seq INTEGER, offset INTEGER, time INTEGER, kind TEXT,
+    tool TEXT, name TEXT, first INTEGER, last INTEGER, hidden INTEGER
+);
+CREATE INDEX by_seq ON documents (seq, source);
+CREATE INDEX by_source ON documents (source);
+CREATE INDEX by_name ON documents (name) WHERE name IS NOT NULL;
+CREATE TABLE terms (id INTEGER PRIMARY KEY, packed BLOB);
+CREATE VIRTUAL TABLE search USING fts5(
+    terms, content='', tokenize="porter ascii tokenchars '{JOINERS}'"
+);
+"""
+_COLUMNS = "source, seq, offset, time, kind, tool, name, first, last, hidden"
+
+
+@frozen
+class Document:
+    """A message's place. A summary has a `name`, and hid the seqs from `first` to `last`."""
+
+    source: int
+    seq: int | None
+    offset: int
+    time: int
+    kind: str
+    tool: str | None = None
+    name: str | None = None
+    first: int | None = None
+    last: int | None = None
+    hidden: bool = True
+
+
+class Index:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._run = connection.execute
+        connection.executescript("PRAGMA journal_mode=OFF; PRAGMA secure_delete=ON")
+        if not self._run("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+            connection.executescript(_SCHEMA)
+
+    def sources(self) -> dict[Path, int]:
+        return {
+            Path(os.fsdecode(path)): number
+            for path, number in self._run("SELECT path, number FROM sources")
+        }
+
+    def progress(self, path: Path) -> tuple[int, bytes | None]:
+        """The source's number, and how far it has been indexed."""
+        find = ("SELECT number, progress FROM sources WHERE path = ?", [os.fsencode(path)])
+        if self._run(*find).fetchone() is None:
+            self._run("INSERT INTO sources (path) VALUES (?)", find[1])
+        number, progress = self._run(*find).fetchone()
+        return number, progress
+
+    def set_progress(self, source: int, progress: bytes) -> None:
+        self._run("UPDATE sources SET progress = ? WHERE number = ?", [progress, source])
+
+    def add(self, document: Document, text: str) -> None:
+        terms, values = indexed_terms(text), astuple(document)
+        row = self._run(f"INSERT INTO documents ({_COLUMNS}) VALUES ({_marks(values)})", values)
+        self._run("INSERT INTO search (rowid, terms) VALUES (?, ?)", [row.lastrowid, terms])
+        # FTS5 can delete from a table without content only if it is told the terms again.
+        self._run(
+            "INSERT INTO terms VALUES (?, ?)",
+            [row.lastrowid, zstandard.compress(terms.encode(), 1)],
+        )
+
+    def hide(self, source: int, seq: int) -> None:
+        self._run("UPDATE documents SET hidden = 1 WHERE seq = ? AND source = ?", [seq, source])
+
+    def remove(self, condition: str, *values: object) -> None:
+        chosen = f"SELECT id FROM documents WHERE {condition}"
+        for number, packed in self._run(f"SELECT * FROM terms WHERE id IN ({chosen})", values):
+            terms = zstandard.decompress(packed).decode()
+            self._run(
+                "INSERT INTO search (search, rowid, terms) VALUES ('delete', ?, ?)", [number, terms]
+            )
+        self._run(f"DELETE FROM terms WHERE id IN ({chosen})", values)
+        self._run(f"DELETE FROM documents WHERE {condition}", values)
+
+    def forget(self, sources: Sequence[int]) -> None:
+        """Leaves none of their terms in the file."""
+        for source in sources:
+            self.remove("source = ?", source)
+            self._run("DELETE FROM sources WHERE number = ?", [source])
+        if sources:
+            self._run("INSERT INTO search (search) VALUES ('optimize')")
+
+    def find(self, sources: Iterable[int], condition: str, *values: object) -> list[Document]:
+        query = f"SELECT {_COLUMNS} FROM documents WHERE {_among(sources)} AND {condition}"
+        return [
+            Document(*row) for row in self._run(f"{query} ORDER BY time DESC, seq DESC", values)
+        ]
+
+    def search(
+        self, terms: Sequence[str], sources: Iterable[int], limit: int, *, everything: bool = False
+    ) -> list[tuple[Document, float]]:
+        """By BM25. Very common terms are tried only if no other finds anything: they are slow."""
+        query = (
+            f"SELECT {_COLUMNS}, -bm25(search) AS score FROM search CROSS JOIN documents "
+            f"ON id = search.rowid WHERE search MATCH ? AND {_among(sources)} AND hidden >= ? "
+            "ORDER BY score DESC, id LIMIT ?"
+        )
+        phrases = [f'"{term}"' for term in terms[:_MAX_TERMS]]
+        rare = [phrase for phrase in phrases if not self._is_common(phrase)]
+        for chosen in filter(None, [rare, phrases] if rare != phrases else [rare]):
+            if rows := self._run(query, [" OR ".join(chosen), not everything, limit]).fetchall():
+                return [(Document(*row[:-1]), row[-1]) for row in rows]
+        return []
+
+    def _is_common(self, phrase: str) -> bool:
+        query = "SELECT 1 FROM search WHERE search MATCH ? LIMIT 1 OFFSET ?"
+        return self._run(query, [phrase, _COMMON_TERM_DOCUMENTS]).fetchone() is not None
+
+
+def with_index(work: Callable[[Index], T]) -> T:
+    """Run `work` on the shared index. If that is damaged, run it again on a new one.
+
+    SQLite reads some damage as wrong answers. So a seal records how we left the file, and a file
+    that differs from its seal, as after a crash, is not trusted.
+    """
+    path, seal = _paths()
+    with locked(path):
+        if _read(seal) == _seal_of(path):
+            with suppress(sqlite3.DatabaseError, zstandard.ZstdError):
+                return _transaction(path, seal, work)
+        path.unlink(missing_ok=True)
+        path.touch(0o600)
+        try:
+            return _transaction(path, seal, work)
+        except sqlite3.DatabaseError as error:
+            raise FoldEngineError(
+                f"{path}: the search index cannot be written ({error})."
+            ) from None
+
+
+def delete_index() -> None:
+    path, _ = _paths()
+    with locked(path):
+        path.unlink(missing_ok=True)
+
+
+def _transaction(path: Path, seal: Path, work: Callable[[Index], T]) -> T:
+    with closing(sqlite3.connect(path)) as connection:
+        result = work(Index(connection))
+        connection.commit()
+    if (now := _seal_of(path)) != _read(seal):
+        with replacing(seal, durable=False) as file:
+            file.write(now)
+    return result
+
+
+def _paths() -> tuple[Path, Path]:
+    return cache_home() / "recall.sqlite3", cache_home() / "recall.seal"
+
+
+def _seal_of(path: Path) -> bytes:
+    status = path.stat() if path.exists() else None
+    facts = status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return f"{_FORMAT} {facts}".encode()
+
+
+def _read(seal: Path) -> bytes | None:
+    return seal.read_bytes() if seal.exists() else None
+
+
+def _among(sources: Iterable[int]) -> str:
+    return f"+source IN ({', '.join(str(int(source)) for source in sources)})"
+
+
+def _marks(values: Sequence[Any]) -> str:
+    return ", ".join("?" * len(values))

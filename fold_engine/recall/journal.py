@@ -1,0 +1,137 @@
+"""The memory journal: the user's own JSON Lines file, replaced whole under a lock."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import cattrs
+from attrs import evolve
+
+from fold_engine.clock import now_ms
+from fold_engine.errors import FoldEngineError
+from fold_engine.files import data_home, locked, read_text, replacing
+from fold_engine.recall.index import delete_index
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.fold import Fold
+from projections.core.events import Event, Header
+from projections.core.jsontext import Json, dumps, loads_or_none
+from projections.memory import MEMORY, Entry, Kind, Memories, Mined, Remembered
+
+FORMAT = 1
+MAX_ENTRY_CHARS = 2000
+FORGET_WARNING = "Copies that were already given to a model remain in those sessions' logs."
+
+_HEADER: Json = {"type": "memory", "format": FORMAT}
+
+
+def journal_path() -> Path:
+    return data_home() / "memory.jsonl"
+
+
+def read() -> Memories:
+    return _fold(journal_path(), read_text(journal_path()) or "")[1]
+
+
+def new_entry(kind: Kind, text: str) -> Entry:
+    return Entry(f"m-{secrets.token_hex(4)}", kind, _checked(text), now_ms())
+
+
+def add(entries: Sequence[Entry], mined: tuple[str, int] | None = None) -> list[Entry]:
+    """Returns those that were stored: no duplicate, and nothing from a turn mined before."""
+    stored: list[Entry] = []
+
+    def change(rows: list[Json], memories: Memories) -> list[Json]:
+        if mined in memories.mined:
+            return rows
+        known = {_gist(entry) for entry in memories.entries.values()}
+        stored.extend({_gist(e): e for e in entries if _gist(e) not in known}.values())
+        marks = [_row("memory/mined", {"session": mined[0], "turn": mined[1]})] if mined else []
+        return [*rows, *(_row("memory/entry", to_json(entry)) for entry in stored), *marks]
+
+    _rewrite(change)
+    return stored
+
+
+def edit(name: str, text: str, kind: Kind | None = None) -> None:
+    def change(rows: list[Json], memories: Memories) -> list[Json]:
+        entry = _named(memories, name)
+        edited = evolve(entry, text=_checked(text), kind=kind or entry.kind, edited=True)
+        return [*rows, _row("memory/entry", to_json(edited))]
+
+    _rewrite(change)
+
+
+def forget(names: Sequence[str]) -> None:
+    """Every version of these entries leaves the journal and the index."""
+
+    def change(rows: list[Json], memories: Memories) -> list[Json]:
+        gone = {_named(memories, name).id for name in names}
+        kept = [r for r in rows if r["type"] != "memory/forgot" and r["data"].get("id") not in gone]
+        return [*kept, _row("memory/forgot", {})]
+
+    _rewrite(change)
+    delete_index()
+
+
+def _rewrite(change: Callable[[list[Json], Memories], list[Json]]) -> None:
+    path = journal_path().resolve()
+    with locked(path):
+        rows = change(*_fold(path, read_text(path) or ""))
+        with replacing(path) as file:
+            file.writelines(dumps(row) + b"\n" for row in (_HEADER, *rows))
+
+
+@lru_cache(1)
+def _fold(path: Path, text: str) -> tuple[list[Json], Memories]:
+    events = list(_events(path, text))
+    fold = Fold(Header("memory"), [MEMORY])
+    fold.feed(events)
+    return [event.raw for event in events], MEMORY.view(fold.state(MEMORY), fold.surface)
+
+
+def _events(path: Path, text: str) -> Iterator[Event]:
+    lines = text.split("\n")
+    for number, line in enumerate(lines, 1):
+        row = loads_or_none(line.encode())
+        if row == _HEADER or not line.strip() or (row is None and number == len(lines)):
+            continue  # The last is half a line from some other writer's crash.
+        if isinstance(row, dict) and row.get("type") == _HEADER["type"]:
+            raise FoldEngineError(f"{path}: written by a newer fold-engine. Upgrade it.")
+        try:
+            yield _event(number, row)
+        except (LookupError, TypeError, ValueError, cattrs.BaseValidationError):
+            raise FoldEngineError(
+                f"{path}, line {number}: not a memory record. Mend or delete the line."
+            ) from None
+
+
+def _event(number: int, row: Json) -> Event:
+    head, data = (row["type"], number, int(row["time"]), row), {**row["data"]}
+    if row["type"] == "memory/entry":
+        return Remembered(*head, cattrs.structure(data, Entry))
+    return (
+        Mined(*head, str(data["session"]), int(data["turn"]))
+        if row["type"] == "memory/mined"
+        else Event(*head)
+    )
+
+
+def _row(kind: str, data: Json) -> Json:
+    return {"type": kind, "time": now_ms(), "data": data}
+
+
+def _named(memories: Memories, name: str) -> Entry:
+    if name not in memories.entries:
+        raise FoldEngineError(f"There is no memory {name!r}. `fold-engine memory list` shows them.")
+    return memories.entries[name]
+
+
+def _checked(text: str) -> str:
+    if not 0 < len(text.strip()) <= MAX_ENTRY_CHARS:
+        raise FoldEngineError(f"A memory must have 1 to {MAX_ENTRY_CHARS:,} characters.")
+    return text.strip()
+
+
+def _gist(entry: Entry) -> tuple[str | None, str]:
+    return entry.cwd, "".join(entry.text.casefold().split()).rstrip(".。")

@@ -1,0 +1,68 @@
+import pytest
+
+from fold_engine.bridge.patch import our_row, without_row
+from fold_engine.files import data_home
+from fold_engine.logs.discovery import dsh_home
+from tests.support.commands import run, run_json
+
+BLOCK = "# mine\n- id: a   # why\n  config: {x: !!js f(), y: '中'}\n\n# the end\n"
+
+
+@pytest.fixture
+def patch():
+    dsh_home().mkdir()
+    return dsh_home() / "cordis.patch.yml"
+
+
+@pytest.mark.parametrize(
+    "mine",
+    [BLOCK, BLOCK.replace("\n", "\r\n"), "# none\n[]\n", '[{"id": "a"}] # x\n', "  - id: a\n"],
+)
+def test_install_can_be_repeated_and_uninstall_leaves_the_file_as_it_was(patch, mine):
+    patch.write_bytes(mine.encode())
+    assert "config set compact.auto true" in run("install").stdout
+    once = patch.read_bytes()
+    run("install")
+
+    assert patch.read_bytes() == once
+    assert our_row(once.decode())["config"]["env"]["FOLD_ENGINE_HOME"] == str(data_home())
+    assert patch.with_name("cordis.patch.yml.before-fold-engine").read_bytes() == mine.encode()
+    run("uninstall")
+    assert patch.read_bytes() == mine.encode()
+
+
+def test_our_row_is_removed_however_it_was_reformatted():
+    ours = "    - id: fold-engine\n      config:\n        command: [a]\n"
+    assert (
+        without_row(f"- insert:\n{ours}    # next\n    - id: b\n")
+        == "- insert:\n    # next\n    - id: b\n"
+    )
+    assert without_row(f"- id: b\n- insert:\n{ours}# end\n") == "- id: b\n# end\n"
+
+
+@pytest.mark.parametrize("broken", ["- [oops\n", "key: value\n"])
+def test_a_broken_patch_file_is_left_alone(patch, broken):
+    patch.write_text(broken)
+    assert "was not changed" in run("install", code=2).stderr
+    assert patch.read_text() == broken
+
+
+def test_doctor_finds_what_is_wrong(patch):
+    def verdicts(code=0):
+        return {c["name"]: c["verdict"] for c in run_json("doctor", code=code)["checks"]}
+
+    assert verdicts()["installation"] == "warning"
+    assert "no profile" in run("install", "--profile", "web", code=2).stderr
+    (dsh_home() / "profiles/web").mkdir(parents=True)
+    run("install", "--profile", "web")
+    assert set(verdicts().values()) == {"ok"}
+
+    (data_home() / "bridge.mjs").write_text("old")
+    (data_home() / "settings.toml").write_text("[")
+    patch.write_text("- id: session-fold\n")
+    found = verdicts(code=1)
+    assert (found["installation"], found["settings"], found["other plugins"]) == (
+        "error",
+        "error",
+        "warning",
+    )
