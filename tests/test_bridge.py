@@ -237,7 +237,7 @@ def test_a_spill_file_is_readable_under_default_permissions_and_the_child_exits(
 
 def test_a_long_run_with_everything_on_reloads(tmp_path, host):
     configure(
-        compact__auto=True, compact__idle_delay_ms=0, compact__max_tokens=500, compact__ratio=0.6
+        compact__auto=True, compact__idle_delay_ms=0, compact__max_tokens=500, compact__ratio=0.4
     )
     configure(memory__extract=True, memory__inject=True, memory__min_turn_chars=0)
     eager = {"headroomTokens": 500, "maxTokens": 500, "retainTokens": 4000}
@@ -251,6 +251,7 @@ def test_a_long_run_with_everything_on_reloads(tmp_path, host):
         for turn in range(TURNS):
             (live.workspace / "a.txt").write_text(f"turn {turn} text\n" * (20, 90, 700)[turn % 3])
             live.turn(session, f"task {turn}", call(("read", {"file_path": "a.txt"})))
+            time.sleep(0.2 * (turn % 5 == 0))  # A handoff needs an idle moment.
             if turn % 20 == 19:
                 live.command(session, ("/fold", "/unfold all", "/truncate now")[turn // 20 % 3])
         configure(live__enabled=False)

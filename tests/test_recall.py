@@ -34,9 +34,21 @@ def in_home(script):
 
 @pytest.mark.parametrize(
     "query",
-    ["parseHttpHeader", "http", "src/net/wire_v2.py", "wire_v2.py", "wire", "ERR-4021", "4021", "连接超时", "超", "retrying",
-     'NOT "wire" AND (x* OR', "-wire"],
-)  # fmt: skip
+    [
+        "parseHttpHeader",
+        "http",
+        "src/net/wire_v2.py",
+        "wire_v2.py",
+        "wire",
+        "ERR-4021",
+        "4021",
+        "连接超时",
+        "超",
+        "retrying",
+        'NOT "wire" AND (x* OR',
+        "-wire",
+    ],
+)
 def test_identifiers_paths_codes_and_chinese_are_found_whole_and_by_part(query):
     script, (_, wanted) = hidden(
         "other words", "/app/src/net/wire_v2.py parseHttpHeader ERR-4021 retry 数据库连接超时"
@@ -135,14 +147,21 @@ def planted(rng):
                 f"why did the {part} have {fault}s",
             )
             yield f"排查发现{thing}在高峰期出现{trouble}的情况", f"{thing}{trouble}是什么原因"
-            name, code = (
-                f"{rng.choice(faults)}{part.title()}{rng.randrange(99)}",
-                f"E{rng.randrange(10**4, 10**5)}",
-            )
-            yield (
-                f'File "src/{part}/{name}.py", line 7: {code}',
-                rng.choice([f"{name}.py", f"error {code}"]),
-            )
+    # Words of their own, or these would answer the English queries as well as the sentences do.
+    for verb in ("fetch", "merge", "render", "verify", "flush"):
+        for noun in (
+            "Tariff",
+            "Avatar",
+            "Manifest",
+            "Quota",
+            "Locale",
+            "Webhook",
+            "Badge",
+            "Digest",
+        ):
+            name, code = f"{verb}{noun}", f"E{rng.randrange(10**4, 10**5)}"
+            query = rng.choice([f"{name}.py", f"error {code}", f"{verb} {noun.lower()}"])
+            yield f'File "src/app/{name}.py", line 7: {code}', query
 
 
 def test_the_right_original_is_in_the_top_three():

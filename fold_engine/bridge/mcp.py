@@ -44,7 +44,7 @@ def serve_mcp(scope_for: Callable[[Settings], Scope], *, everywhere: bool) -> No
         server = Server(
             "fold-engine", version=__version__, on_list_tools=list_tools, on_call_tool=call
         )
-        async with stdio_server() as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
 
     asyncio.run(run())

@@ -49,7 +49,7 @@ class Turn:
 def finished_turns(path: Path) -> Iterator[Turn]:
     """A fork's inherited turns belong to its parent."""
     with LogFile(path) as log:
-        first_own, events = inherited_events(log), []
+        first_own, events = inherited_events(log), list[Event]()
         for event in Scan(log, lambda kind, _: issubclass(kind, Message | TurnEnd)):
             if isinstance(event, TurnEnd):
                 yield Turn.of(event.turn, events)

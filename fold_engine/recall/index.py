@@ -21,6 +21,7 @@ MEMORIES = 0  # The source number under which memories are filed.
 _FORMAT = 1
 _COMMON_TERM_DOCUMENTS = 5000
 _MAX_TERMS = 64
+_RERANKED = 200
 _SCHEMA = f"""
 CREATE TABLE sources (number INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE, progress BLOB);
 CREATE TABLE documents (
@@ -118,22 +119,37 @@ class Index:
     def search(
         self, terms: Sequence[str], sources: Iterable[int], limit: int, *, everything: bool = False
     ) -> list[tuple[Document, float]]:
-        """By BM25. Very common terms are tried only if no other finds anything: they are slow."""
+        """By BM25, times the share of the terms that match.
+
+        BM25 alone puts a short text with one of the words above a long one with all of them.
+        Very common terms are slow to rank, so they are tried only if no other finds anything.
+        """
         query = (
-            f"SELECT {_COLUMNS}, -bm25(search) AS score FROM search CROSS JOIN documents "
+            f"SELECT id, -bm25(search) AS score, {_COLUMNS} FROM search CROSS JOIN documents "
             f"ON id = search.rowid WHERE search MATCH ? AND {_among(sources)} AND hidden >= ? "
             "ORDER BY score DESC, id LIMIT ?"
         )
-        phrases = [f'"{term}"' for term in terms[:_MAX_TERMS]]
-        rare = [phrase for phrase in phrases if not self._is_common(phrase)]
-        for chosen in filter(None, [rare, phrases] if rare != phrases else [rare]):
-            if rows := self._run(query, [" OR ".join(chosen), not everything, limit]).fetchall():
-                return [(Document(*row[:-1]), row[-1]) for row in rows]
+        matches = {
+            phrase: self._some_matches(phrase) for phrase in (f'"{t}"' for t in terms[:_MAX_TERMS])
+        }
+        rare = [phrase for phrase, found in matches.items() if len(found) < _COMMON_TERM_DOCUMENTS]
+        for phrases in filter(None, [rare, list(matches) * (len(rare) < len(matches))]):
+            if rows := self._run(
+                query, [" OR ".join(phrases), not everything, limit + _RERANKED]
+            ).fetchall():
+                scored = [
+                    (
+                        Document(*place),
+                        score * max(1, sum(number in matches[p] for p in rare)) / len(matches),
+                    )
+                    for number, score, *place in rows
+                ]
+                return sorted(scored, key=lambda pair: -pair[1])[:limit]
         return []
 
-    def _is_common(self, phrase: str) -> bool:
-        query = "SELECT 1 FROM search WHERE search MATCH ? LIMIT 1 OFFSET ?"
-        return self._run(query, [phrase, _COMMON_TERM_DOCUMENTS]).fetchone() is not None
+    def _some_matches(self, phrase: str) -> set[int]:
+        query = "SELECT rowid FROM search WHERE search MATCH ? LIMIT ?"
+        return {number for (number,) in self._run(query, [phrase, _COMMON_TERM_DOCUMENTS])}
 
 
 def with_index(work: Callable[[Index], T]) -> T:
