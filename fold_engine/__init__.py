@@ -7,7 +7,7 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that a command pays only for what it runs.
 _HOMES = {
-    "fold_engine.api": "context replay",
+    "fold_engine.api": "context replay watch",
     "fold_engine.errors": "FoldEngineError",
     "fold_engine.runtime.context": "Context",
     "fold_engine.runtime.replay": "Replay",
@@ -44,10 +44,11 @@ __all__ = [
     "Usage",
     "context",
     "replay",
+    "watch",
 ]
 
 if TYPE_CHECKING:
-    from fold_engine.api import context, replay
+    from fold_engine.api import context, replay, watch
     from fold_engine.errors import FoldEngineError
     from fold_engine.runtime.context import Context
     from fold_engine.runtime.replay import Replay

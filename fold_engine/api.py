@@ -1,6 +1,6 @@
 """The functions of the public API. `fold_engine` itself exports them."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 
 from fold_engine.logs.discovery import find_log
@@ -23,6 +23,15 @@ def replay(
     `projections` defaults to the standard five. `at` stops after the event with that seq.
     """
     return replay_log(find_log(session), select(load_settings(), projections), at, cache=cache)
+
+
+def watch(
+    session: str | Path, projections: Sequence[str | AnyProjection] = ()
+) -> Generator[Replay, None, None]:
+    """As `replay`, and then again each time that a view changes, until the session is deleted."""
+    from fold_engine.runtime.follow import follow
+
+    return follow(find_log(session), select(load_settings(), projections))
 
 
 def context(

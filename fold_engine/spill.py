@@ -1,6 +1,5 @@
 """Spill files: originals saved where the model can read them. The log can always remake them."""
 
-import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from attrs import frozen
 
 from fold_engine.files import data_home, make_private_folder, replacing
 from fold_engine.settings import Settings
+from fold_engine.text import digest
 
 
 @frozen
@@ -38,8 +38,8 @@ def _spill_root(settings: Settings) -> Path:
 
 
 def home_folder(settings: Settings, home: Path) -> Path:
-    return _spill_root(settings) / hashlib.sha256(os.fsencode(home.resolve())).hexdigest()[:8]
+    return _spill_root(settings) / digest(str(home.resolve()), 8)
 
 
 def folder_name(session: str) -> str:
-    return "session-" + hashlib.sha256(session.encode(errors="replace")).hexdigest()[:12]
+    return f"session-{digest(session, 12)}"

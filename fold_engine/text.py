@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from hashlib import sha256
 
 # Controls but newline and tab, the bidirectional overrides, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -15,6 +16,11 @@ def printable(text: str) -> str:
 def encodable(text: str) -> str:
     """`text` with each half of a surrogate pair spelled as an escape, so that UTF-8 holds it."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def digest(text: str, length: int = 16) -> str:
+    """A short name that changes with `text`."""
+    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:length]
 
 
 def one_line(text: str | None) -> str:

@@ -12,7 +12,7 @@ from fold_engine.errors import Refused
 from fold_engine.logs import writer
 from fold_engine.logs.discovery import home_of
 from fold_engine.logs.header import NEWEST_FORMAT
-from fold_engine.logs.reader import LogFile
+from fold_engine.logs.reader import Fingerprint, LogFile, fingerprint
 from fold_engine.policies.records import Plan
 from fold_engine.policies.situation import Situation, host_threshold
 from fold_engine.runtime.replay import Replay, replay_log
@@ -31,7 +31,7 @@ class ClosedLog:
     path: Path
     session: Session
     obstacle: str | None
-    _fingerprint: writer.Fingerprint
+    _fingerprint: Fingerprint
 
     def surface_at(self, seq: int) -> Surface:
         return replay_log(self.path, (), seq, cache=False).surface
@@ -45,7 +45,7 @@ class ClosedLog:
             return self.require_writable()
         with writer.host_lock(self.path):
             self.require_writable()
-            moved = writer.fingerprint(self.path) != self._fingerprint
+            moved = fingerprint(self.path) != self._fingerprint
             if moved or writer.newer_generation(self.path, NEWEST_FORMAT):
                 raise Refused("The log changed while this was planned. Run the command again.")
             write_spills(plan.spills)
@@ -55,7 +55,7 @@ class ClosedLog:
 def open_closed_log(path: Path, settings: Settings) -> ClosedLog:
     """Reads every byte, and trusts no checkpoint."""
     with LogFile(path) as log:
-        header, fingerprint = log.header, writer.fingerprint(path)
+        header, as_read = log.header, fingerprint(path)
     if newer := writer.newer_generation(path, header.format):
         raise Refused(f"{path}: a newer generation lies beside it. Name {newer} instead.")
     if header.format < NEWEST_FORMAT:
@@ -73,7 +73,7 @@ def open_closed_log(path: Path, settings: Settings) -> ClosedLog:
     situation = situation_of(replay, settings)
     spill = SpillFolder.of(settings, home_of(path), header.id)
     session = Session(header, situation, replay.records, validator, spill)
-    return ClosedLog(path, session, _obstacle(path, situation), fingerprint)
+    return ClosedLog(path, session, _obstacle(path, situation), as_read)
 
 
 def situation_of(replay: Replay, settings: Settings) -> Situation:

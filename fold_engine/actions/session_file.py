@@ -1,6 +1,5 @@
 """One session's own settings and queued actions: a small JSON file that the user owns."""
 
-import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ from fold_engine.files import data_home, locked, read_text, replacing
 from fold_engine.policies.truncate import MAX_IDLE_HOURS, IdleCut
 from fold_engine.runtime.codec import to_json
 from fold_engine.settings import Settings
-from fold_engine.text import local_time, plural
+from fold_engine.text import digest, local_time, plural
 from projections.activity import Activity
 from projections.core.jsontext import dumps, loads
 
@@ -128,5 +127,4 @@ def _update(session: str, change: Callable[[SessionFile], SessionFile]) -> None:
 
 
 def _path(session: str) -> Path:
-    name = hashlib.sha256(session.encode(errors="surrogatepass")).hexdigest()[:24]
-    return data_home() / "sessions" / f"{name}.json"
+    return data_home() / "sessions" / f"{digest(session, 24)}.json"

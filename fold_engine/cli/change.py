@@ -121,7 +121,8 @@ def compact(
         )
     elif apply:
         log.require_writable()  # Before any money is spent.
-        _carry_out(log, [ask_for_handoff(log.session, span)], apply, as_json, notes)
+        cut = ask_for_handoff(log.session, span, lambda phase: tell(f"The model is {phase}..."))
+        _carry_out(log, [cut], apply, as_json, notes)
     else:
         notes.append(
             f"The handoff will add up to {situation.settings.compact.max_tokens:,} tokens."

@@ -1,5 +1,6 @@
 """sessions, replay, context and demo."""
 
+import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -143,10 +144,20 @@ def context(
 
 
 @click.command()
+@click.option("--serve", is_flag=True, help="Show it growing, in the dashboard.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]")
 @json_option
-def demo(as_json: bool) -> None:
+def demo(serve: bool, port: int, as_json: bool) -> None:
     """Replay a generated session. Needs no DSH."""
-    from fold_engine.synth import Recipe, temporary_log
+    from fold_engine.synth import Recipe, growing_log, temporary_log
+
+    if serve:
+        from fold_engine.cli.live import run_server
+
+        with growing_log(Recipe(requests=5000, window=128_000, seed=7)) as folder:
+            os.environ["FOLD_ENGINE_CACHE"] = str(folder / "cache")
+            run_server(folder / "sessions", port)
+        return
 
     with temporary_log(Recipe(requests=420, window=128_000, seed=7)) as path:
         _report(replay_log(path, select(load_settings()), cache=False), as_json)

@@ -63,6 +63,12 @@ def find_logs(*names: str | Path | None) -> list[Path]:
     return list(logs.values())
 
 
+def find_root(name: str | None) -> Path:
+    """The folder, or the one log, that a PATH argument means."""
+    folder = Path(name).expanduser() if name else _existing_home()
+    return folder if name != "latest" and folder.is_dir() else find_log(name or folder)
+
+
 def find_log(name: str | Path) -> Path:
     """The log that a SESSION argument means."""
     if name == "latest":

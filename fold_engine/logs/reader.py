@@ -23,6 +23,8 @@ from projections.core.jsontext import Json, loads
 if TYPE_CHECKING:
     from sortedcontainers import SortedDict
 
+Fingerprint = str
+
 _CHECKED_BYTES = 1 << 17
 _ROW_START = re.compile(rb'\{"type":"[^"\\]*","seq0?":(\d+),')
 
@@ -46,6 +48,12 @@ class Stamp:
     size: int
     identity: str
     changed: str
+
+
+def fingerprint(log: Path) -> Fingerprint:
+    """Changes whenever a log is written to or replaced."""
+    status = log.stat()
+    return f"{_identity(status)}/{status.st_size}/{_changed(status)}"
 
 
 def open_regular_file(path: Path) -> BinaryIO:

@@ -18,17 +18,9 @@ from projections.core.jsontext import Json, dumps
 
 LOCK_NAME = "session.lock"
 
-# Changes whenever a log is written to or replaced.
-Fingerprint = tuple[int, int, int]
-
 
 class Held(Refused):
     """A host has the session loaded."""
-
-
-def fingerprint(log: Path) -> Fingerprint:
-    status = log.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def newer_generation(log: Path, version: int) -> Path | None:

@@ -7,6 +7,7 @@ from functools import cache
 from attrs import astuple, frozen
 from sortedcontainers import SortedDict
 
+from fold_engine.text import digest
 from projections.core.events import Usage
 from projections.usage import Tally
 
@@ -58,6 +59,10 @@ class PriceTable:
                 for later in list(history.irange(minimum=tariff.since_ms)):
                     del history[later]
                 history[tariff.since_ms] = tariff
+
+    @property
+    def digest(self) -> str:
+        return digest(repr(self._tariffs))
 
     @property
     def models(self) -> list[str]:

@@ -5,7 +5,6 @@ for time travel; most hold only the surface, which is all that a past context ne
 gives way to the next one that holds the same projections.
 """
 
-import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from attrs import evolve, frozen
 from fold_engine.logs.reader import START, LogFile, Position, Stamp
 from fold_engine.runtime import codec
 from fold_engine.runtime.store import STORE_ERRORS, Store, open_store, store_path
+from fold_engine.text import digest
 from projections.core.contract import AnyProjection
 from projections.surface import SURFACE
 
@@ -193,5 +193,4 @@ def _key(projection: AnyProjection) -> str:
     edited = None
     with suppress(AttributeError, OSError):
         edited = Path(projection.apply.__code__.co_filename).stat().st_mtime_ns
-    facts = ascii((projection.name, projection.version, projection.settings, edited))
-    return hashlib.sha256(facts.encode()).hexdigest()[:16]
+    return digest(repr((projection.name, projection.version, projection.settings, edited)))

@@ -49,7 +49,7 @@ def listed(replay: Replay) -> Listed:
     )  # fmt: skip
 
 
-def damaged(path: Path, header: Header, error: str) -> Listed:
+def damaged(path: Path, header: Header, error: str | None) -> Listed:
     return Listed(
         header.id, str(path), header.cwd, header.parent, header.subagent, header.format,
         header.created_at, error=error,

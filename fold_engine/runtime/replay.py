@@ -7,7 +7,7 @@ from pathlib import Path
 from sys import maxsize
 from typing import Any, TypeVar
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from fold_engine.errors import BadLog, FoldEngineError
 from fold_engine.logs.reader import START, LogFile, Position, Scan, Stamp
@@ -62,6 +62,10 @@ class Replay:
             failed = [str(f) for f in self._failures if f.projection == projection.name]
             raise FoldEngineError(failed[0] if failed else f"{projection.name} was not replayed")
         return projection.view(self._states[projection.name], self.surface)
+
+    def narrowed(self, names: Sequence[str]) -> "Replay":
+        """The same replay, with only these views."""
+        return evolve(self, projections=[p for p in self._projections if p.name in names])
 
     def records(self, seqs: Iterable[int]) -> dict[int, Json]:
         """The logged records with these seqs."""

@@ -5,7 +5,6 @@ ever open under our own lock, where it can be verified first, and is small enoug
 time. That also leaves no handle to outlive a fork, and no reader to go stale.
 """
 
-import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ import zstandard
 from lmdb.verify import verify
 
 from fold_engine.files import cache_home, locked
+from fold_engine.text import digest
 
 STORE_ERRORS = (OSError, lmdb.Error)
 
@@ -51,8 +51,7 @@ class Store:
 
 
 def store_path(log: Path) -> Path:
-    name = hashlib.sha256(os.fsencode(log.resolve())).hexdigest()[:32]
-    return cache_home() / "checkpoints" / f"{name}.mdb"
+    return cache_home() / "checkpoints" / f"{digest(str(log.resolve()), 32)}.mdb"
 
 
 @contextmanager

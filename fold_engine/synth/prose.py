@@ -10,6 +10,18 @@ request response cache index retry timeout queue config session token module imp
 failed passed expected found missing update delete create query table column row batch worker job
 payment invoice coupon receipt account basket refund shipment migrate schema rollback commit branch
 """.split()  # noqa: SIM905
+_NOUNS = _WORDS[_WORDS.index("payment") : _WORDS.index("migrate")]
+# The first line of a message is the one that people see in a preview.
+_OPENINGS = {
+    "prompt": ("Fix the failing {0} tests", "Why does a {0} lose its {1}", "Add retries to {0}"),
+    "answer": ("The {0} total is computed before its {1} is applied, so I will reorder the two",),
+    "summary": ("## Goal: make the {0} and {1} tests pass without changing the public API",),
+    "bash": ("FAILED test_{0}_keeps_its_{1} - AssertionError: expected 3 rows but found 2",),
+    "read": ("from shop.{1} import load_{1}, save_{1}\n\ndef total({0}):\n    return sum(",),
+    "search": ("src/{0}.py:14: def apply_{1}({0}):\nsrc/{1}.py:52: raise Missing({0}.id)",),
+    "change": ("The file was updated. The changed lines, with those around them:",),
+}
+_OPENING_OF_TOOL = {"grep": "search", "glob": "search", "edit": "change", "write": "change"}
 _MARKS = ["\n", ",", ".", '"', "(", ")", "    ", ":", " =", "\n\n"]
 _LETTERS = "eeetttaaooiinnsshrrdlcumwfgypbvk"
 _HANZI = "的一是在不了有和个上为们到说要就出会可也能对而那得于着下自之年过发后作里用道行所然种事成方多经法如都同现当没动面起看定分还进好小部其些主样理心本前开但因只从想实"  # noqa: E501
@@ -45,11 +57,13 @@ class Prose:
     def text(self, median: int, sigma: float = 0.9) -> str:
         return "".join(self.tokens(median, sigma))
 
-    def sentence(self, words: int) -> str:
-        return " ".join(self._rng.choices(_WORDS, k=words)).capitalize()
+    def opening(self, kind: str) -> str:
+        """`kind` is a prompt, an answer, a summary, or a tool's name."""
+        template = self._rng.choice(_OPENINGS[_OPENING_OF_TOOL.get(kind, kind)])
+        return template.format(*self._rng.sample(_NOUNS, 2))
 
     def command(self, tool: str) -> dict[str, str]:
-        noun = self._rng.choice(_WORDS[30:])
+        noun = self._rng.choice(_NOUNS)
         if tool == "bash":
             return {"command": f"pytest tests/test_{noun}.py"}
         return {"pattern": noun} if tool in ("grep", "glob") else {"file_path": f"src/{noun}.py"}

@@ -78,7 +78,8 @@ class _Session:
         while left := self.recipe.requests - self.requests:
             self.turn += 1
             log.time += rng.randint(5_000, 120_000)
-            prompt = self.user(f"{self.prose.sentence(7)}.{self.prose.text(30)}", {"kind": "user"})
+            words = f"{self.prose.opening('prompt')}.{self.prose.text(30)}"
+            prompt = self.user(words, {"kind": "user"})
             inbox = {"target": "next-turn", "start": 0}
             log.emit("agent/inbox/spliced", inbox | {"inserted": [prompt]})
             log.emit("turn/start", {"turn": self.turn})
@@ -135,7 +136,8 @@ class _Session:
         rng, log = self.rng, self.log
         parts: list[tuple[Json, list[str]]] = [({"type": "reasoning"}, self.prose.tokens(45))]
         if not calls or rng.random() < 0.25:
-            parts.append(({"type": "text"}, self.prose.tokens(20 if calls else 110)))
+            words = [self.prose.opening("answer"), *self.prose.tokens(20 if calls else 110)]
+            parts.append(({"type": "text"}, words))
         for index in range(calls):
             name = rng.choice(_TOOLS)
             opening = dumps(self.prose.command(name)).decode()[:-1] + ',"input":"'
@@ -181,7 +183,8 @@ class _Session:
         seq = self.log.emit("tool/call", self.at() | fields)["seq"]
         self.log.flush()
         self.log.time += int(rng.lognormvariate(4, 1.5))
-        text = self.prose.text(250, 1.3) + ("\ud83d" if rng.random() < 0.001 else "")
+        text = f"{self.prose.opening(call['name'])}\n{self.prose.text(250, 1.3)}"
+        text += "\ud83d" if rng.random() < 0.001 else ""
         if self.recipe.shape == "huge-results" and rng.random() < 0.2:
             text += "".join(self.prose.text(10_000, 0.1) for _ in range(rng.randint(2, 25)))
         data = self.at() | {"message": self.result(call["id"], self.new_id(), text)}
@@ -223,7 +226,8 @@ class _Session:
         while stop < len(self.surface) and not self.surface[stop].can_start:
             stop += 1
         span, named = slice(stop), {"compactionId": self.new_id()}
-        text = self.prose.text(min(1200, self.recipe.window // 30), 0.3)
+        length = min(1200, self.recipe.window // 30)
+        text = f"{self.prose.opening('summary')}\n{self.prose.text(length, 0.3)}"
         blocks = [{"type": "text", "text": text}]
         start = self.log.emit("compaction/start", named | {"turn": self.turn})
         self.log.time += 15_000

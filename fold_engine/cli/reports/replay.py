@@ -2,9 +2,10 @@
 
 import json
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
+from rich.live import Live
 from rich.text import Text
 
 from fold_engine.cli.terminal import (
@@ -31,6 +32,15 @@ _ROWS = 5
 
 def show_replay(replay: Replay) -> None:
     show(*replay_report(replay))
+
+
+def show_live(updates: Iterable[Replay]) -> None:
+    with Live(console=console(), auto_refresh=False) as screen:
+        for replay in updates:
+            if screen.console.is_terminal:
+                screen.update(Group(*replay_report(replay)), refresh=True)
+            else:
+                show_replay(replay)
 
 
 def replay_report(replay: Replay) -> Iterator[RenderableType]:

@@ -1,0 +1,104 @@
+"""Changing a session from the page. Only a confirmed action touches the host's lock."""
+
+import asyncio
+from contextlib import suppress
+
+from attrs import frozen
+from starlette.requests import Request as WebRequest
+
+from fold_engine.actions import progress, session_file
+from fold_engine.actions.compaction import ask_for_handoff, foreseen
+from fold_engine.actions.offline import ClosedLog, open_closed_log
+from fold_engine.actions.session import Action, Request, decide
+from fold_engine.clock import now_ms
+from fold_engine.dashboard.web import body_of, hub_of, json_route, latest, session_of
+from fold_engine.errors import FoldEngineError, Refused
+from fold_engine.logs.writer import Held, host_lock
+from fold_engine.policies.compact import span_to_replace
+from fold_engine.runtime.codec import to_json
+from projections.activity import ACTIVITY
+from projections.core.jsontext import Json
+
+
+@frozen
+class Asked:
+    action: Action
+    seq: int | None = None
+    apply: bool = False
+
+
+@frozen
+class Switch:
+    enabled: bool
+    hours: float | None = None
+
+
+async def status(request: WebRequest) -> Json:
+    replay = await latest(request)
+    name = replay.header.id
+    return {
+        "idle_cut": to_json(session_file.cut_status(name, replay.view(ACTIVITY))),
+        "queued": to_json(session_file.load(name).waiting(now_ms())),
+        "handoff": to_json(progress.load(name)),
+    }
+
+
+async def switch_idle_cut(request: WebRequest) -> Json:
+    switch, name = await body_of(request, Switch), session_of(request).row.listed.id
+    await asyncio.to_thread(session_file.switch_idle_cut, name, switch.enabled, switch.hours)
+    return await status(request)
+
+
+async def act(request: WebRequest) -> Json:
+    """`outcome` is `preview`, `applied`, `queued` or, for a compaction, `started`."""
+    asked, hub = await body_of(request, Asked), hub_of(request)
+    log = await asyncio.to_thread(open_closed_log, session_of(request).path, hub.settings.current())
+    answer = await asyncio.to_thread(_act, log, asked)
+    if answer["outcome"] == "started":
+        hub.spawn(asyncio.to_thread(_compact, log))
+    return answer
+
+
+def _act(log: ClosedLog, asked: Asked) -> Json:
+    session, request, outcome = log.session, Request(asked.action, asked.seq), "preview"
+    is_compaction = asked.action == "compact"
+    plan = session.plan([] if is_compaction else decide(request, session.situation))
+    effect = (
+        foreseen(session, span_to_replace(session.situation))
+        if is_compaction
+        else session.effect(plan)
+    )
+    try:
+        if asked.apply and effect.changes and is_compaction:
+            _require_idle(log)
+            outcome = "started"
+        elif asked.apply and effect.changes:
+            log.apply(plan)
+            outcome = "applied"
+    except Held:
+        session_file.enqueue(session.header.id, request, session.situation.settings)
+        outcome = "queued"
+    return {"outcome": outcome, **to_json(effect)}
+
+
+def _require_idle(log: ClosedLog) -> None:
+    """Tried before the model is paid, since a host that has the session writes its own handoff."""
+    if (running := progress.load(log.session.header.id)) and running.state == "running":
+        raise Refused("A compaction is already running.")
+    with host_lock(log.path):
+        log.require_writable()
+
+
+def _compact(log: ClosedLog) -> None:
+    session = log.session
+    with suppress(FoldEngineError, OSError), progress.tracking(session.header.id) as report:
+        plan = session.plan([ask_for_handoff(session, span_to_replace(session.situation), report)])
+        log.apply(plan)
+        report(str(session.effect(plan)))
+
+
+ROUTES = [
+    json_route("GET", "/api/sessions/{id}/controls", status),
+    json_route("POST", "/api/sessions/{id}/idle-cut", switch_idle_cut),
+    json_route("POST", "/api/sessions/{id}/actions", act),
+]

@@ -1,0 +1,103 @@
+"""What the page loads on demand about one session."""
+
+import asyncio
+from pathlib import Path
+
+from anyio import to_process
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from fold_engine.analysis.cost import Period, cost_of, spent
+from fold_engine.analysis.simulator.policies import standard_policies
+from fold_engine.analysis.simulator.report import summarise
+from fold_engine.analysis.simulator.session import Scenario, simulate_log
+from fold_engine.dashboard.web import hub_of, json_route, latest, number, session_of
+from fold_engine.logs.decode import decode
+from fold_engine.logs.messages import readable_record
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.context import difference, previous_request
+from fold_engine.runtime.replay import replay_log
+from projections.core.events import Message
+from projections.core.jsontext import Json
+from projections.core.nodes import composition
+from projections.core.tokens import OVERHEAD, json_tokens
+
+
+async def context(request: Request) -> Json:
+    return await asyncio.to_thread(_context, session_of(request).path, number(request, "at"))
+
+
+async def message(request: Request) -> Json:
+    return await asyncio.to_thread(_message, session_of(request).path, number(request, "seq") or 0)
+
+
+async def cost(request: Request) -> Json:
+    logs, prices = [spent(await latest(request))], hub_of(request).prices.current()
+    by_day, by_model = (
+        cost_of(logs, "day", prices, Period()),
+        cost_of(logs, "model", prices, Period()),
+    )
+    return {**to_json(by_day), "models": to_json(by_model.rows)}
+
+
+async def audit(request: Request) -> Json:
+    found = await session_of(request).run_audit()
+    hub_of(request).changed.send()
+    if found is None:
+        raise HTTPException(404, "The session is gone.")
+    return {**to_json(found.report)}
+
+
+async def simulation(request: Request) -> Json:
+    hub, window = hub_of(request), number(request, "window")
+    policies, model = standard_policies(hub.settings.current()), request.query_params.get("model")
+    scenario = Scenario(
+        hub.prices.current(), hub.settings.current(), policies, max(0, window or 0) or None, model
+    )
+    simulated = await to_process.run_sync(
+        simulate_log, scenario, session_of(request).path, cancellable=True
+    )
+    return {**to_json(summarise(policies, [simulated])), "models": scenario.prices.models}
+
+
+def _context(path: Path, at: int | None) -> Json:
+    """Everything but the messages' text."""
+    replay = replay_log(path, (), at)
+    surface, seq = replay.surface, replay.surface.route.header_seq
+    header = {} if seq is None else replay.records([seq])[seq]["data"]["header"]
+    earlier = replay_log(path, (), previous_request(path, replay.as_of_seq))
+    return {
+        "as_of_seq": replay.as_of_seq,
+        "composition": composition(surface.tokens, surface.route),
+        "window": surface.route.window,
+        "system": header.get("system"),
+        "tools": [
+            {"tokens": json_tokens(tool) - OVERHEAD, "schema": tool}
+            for tool in header.get("tools") or ()
+        ],
+        "nodes": to_json([node for node in surface.nodes if node.tokens]),
+        "diff": to_json(difference(earlier, replay)),
+    }
+
+
+def _message(path: Path, seq: int) -> Json:
+    """One message's text, and the nodes that it hid."""
+    record = replay_log(path, (), seq).records([seq])[seq]
+    event = decode(record)
+    if not isinstance(event, Message):
+        raise HTTPException(404, f"Seq {seq} is not a message.")
+    hid = (
+        replay_log(path, (), seq - 1).surface.nodes.between(*event.replaces)
+        if event.replaces
+        else ()
+    )
+    return {"seq": seq, "text": readable_record(record), "hid": to_json(hid)}
+
+
+ROUTES = [
+    json_route("GET", "/api/sessions/{id}/context", context),
+    json_route("GET", "/api/sessions/{id}/messages/{seq}", message),
+    json_route("GET", "/api/sessions/{id}/cost", cost),
+    json_route("GET", "/api/sessions/{id}/audit", audit),
+    json_route("GET", "/api/sessions/{id}/simulation", simulation),
+]

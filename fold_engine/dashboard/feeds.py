@@ -1,0 +1,152 @@
+"""The list, each session's views, their event streams, and the metrics."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from weakref import WeakKeyDictionary
+from zlib import crc32
+
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+from sse_starlette import EventSourceResponse
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from fold_engine.dashboard.followed import Followed
+from fold_engine.dashboard.hub import Hub
+from fold_engine.dashboard.web import hub_of, json_response, json_route, latest, number, session_of
+from fold_engine.runtime.registry import standard
+from fold_engine.runtime.replay import Replay, replay_document, replay_log
+from projections.core.jsontext import Json, dumps
+
+_FIRST_LIST_SECONDS = 0.7  # Then the list is sent with the rest still `loading`.
+_LIST_PACE_SECONDS = 1
+_STALLED_CLIENT_SECONDS = 60
+_STANDARD = ("surface", "timeline", "ledger", "fold_index", "usage")
+
+# Each replay's event and its id, spelled once for all clients.
+_frames: WeakKeyDictionary[Replay, tuple[int, bytes]] = WeakKeyDictionary()
+
+
+async def sessions(request: Request) -> Json:
+    hub = hub_of(request)
+    with suppress(TimeoutError):
+        await asyncio.wait_for(hub.loaded.wait(), _FIRST_LIST_SECONDS)
+    return {"sessions": [s.summary() | {"audit": s.audit_summary()} for s in hub.sessions]}
+
+
+async def views(request: Request) -> Json:
+    session, at = session_of(request), number(request, "at")
+    if at is None:
+        return _document(await latest(request), session)
+    projections = standard(hub_of(request).settings.current())
+    return replay_document(await asyncio.to_thread(replay_log, session.path, projections, at))
+
+
+async def list_stream(request: Request) -> Response:
+    async def changes(hub: Hub) -> AsyncIterator[str]:
+        while True:
+            change = hub.changed.next
+            yield '{"changed":true}'
+            await change.wait()
+            await asyncio.sleep(_LIST_PACE_SECONDS)
+
+    return EventSourceResponse(
+        changes(hub_of(request)), sep="\n", send_timeout=_STALLED_CLIENT_SECONDS
+    )
+
+
+async def session_stream(request: Request) -> Response:
+    hub = hub_of(request)
+    if not (session := hub.find(request.path_params["id"])):
+        return json_response({"error": "There is no such session."}, 404)
+    return EventSourceResponse(
+        _updates(hub, session), sep="\n", send_timeout=_STALLED_CLIENT_SECONDS
+    )
+
+
+async def metrics(request: Request) -> Response:
+    """No label comes from a log, so their number is fixed."""
+    followed, registry = hub_of(request).sessions, CollectorRegistry()
+
+    def gauge(name: str, about: str, *labels: str) -> Gauge:
+        return Gauge(f"fold_engine_{name}", about, labels, registry=registry)
+
+    rows, costs = [s.row.listed for s in followed], [s.row.cost for s in followed if s.row.cost]
+    states = Counter("damaged" if r.error else "running" if r.running else "idle" for r in rows)
+    by_state = gauge("sessions", "Sessions on disk.", "state")
+    for state in ("idle", "running", "damaged"):
+        by_state.labels(state).set(states[state])
+    by_kind = gauge("tokens", "Tokens that providers reported, over all sessions.", "kind")
+    for kind in ("input", "cache_read", "cache_write", "output"):
+        by_kind.labels(kind).set(sum(getattr(cost, kind) for cost in costs))
+    fills = (r.tokens / r.window for r in rows if r.running and r.tokens and r.window)
+    gauge("fullest_context_ratio", "The fullest running session, by estimate.").set(
+        max(fills, default=0)
+    )
+    gauge("cost_usd", "A lower bound on the cost of all sessions.").set(
+        sum(c.usd or 0 for c in costs)
+    )
+    gauge("unpriced_calls", "Calls with no usage or price.").set(
+        sum(c.unpriced_calls for c in costs)
+    )
+    gauge("sessions_in_memory", "Sessions held folded.").set(sum(bool(s.replay) for s in followed))
+    gauge("stream_clients", "Open session streams.").set(sum(s.clients for s in followed))
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+
+async def _updates(hub: Hub, session: Followed) -> AsyncIterator[bytes]:
+    """Each event is the whole state. So a reconnect loses nothing, and nothing is ever queued."""
+    sent = None
+    session.clients += 1
+    try:
+        await hub.open(session)
+        while not session.is_deleted:
+            change = session.changed.next
+            if session.replay is None and not session.row.listed.error:
+                await hub.open(session)
+            name, frame = _frame(session)
+            if name != sent:
+                sent = name
+                yield frame
+            await change.wait()
+        yield _event(0, {"as_of_seq": None, "deleted": True})
+    finally:
+        session.clients -= 1
+
+
+def _frame(session: Followed) -> tuple[int, bytes]:
+    replay = session.replay
+    if replay is None:
+        return 0, _event(
+            0, {"as_of_seq": None, "error": session.row.listed.error, "summary": session.summary()}
+        )
+    if replay not in _frames:
+        document = _document(replay, session)
+        name = crc32(dumps(document | {"as_of_seq": None}))
+        _frames[replay] = name, _event(name, document)
+    return _frames[replay]
+
+
+def _event(name: int, document: Json) -> bytes:
+    # Some clients split lines at these too.
+    data = (
+        dumps(document)
+        .replace("\u2028".encode(), rb"\u2028")
+        .replace("\u2029".encode(), rb"\u2029")
+    )
+    return b"id: %d\ndata: %b\n\n" % (name, data.replace("\x85".encode(), rb"\u0085"))
+
+
+def _document(replay: Replay, session: Followed) -> Json:
+    return replay_document(replay.narrowed(_STANDARD)) | {"summary": session.summary()}
+
+
+ROUTES = [
+    json_route("GET", "/api/sessions", sessions),
+    json_route("GET", "/api/sessions/{id}", views),
+    Route("/api/sessions/{id}/stream", session_stream),
+    Route("/api/stream", list_stream),
+    Route("/metrics", metrics),
+]

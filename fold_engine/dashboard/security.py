@@ -1,0 +1,66 @@
+"""Logs hold source code and secrets: who may ask, and what a page may load."""
+
+import secrets
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from fold_engine.dashboard.web import json_response
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+_HEADERS = {
+    # plotly.js adds style elements of its own.
+    "content-security-policy": "default-src 'none'; script-src 'self'; connect-src 'self'; "
+    "style-src 'self' 'unsafe-inline'; img-src 'self' data:; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+}
+
+
+class Guard:
+    """The token is a header, never a cookie: browsers send cookies to every port of a host."""
+
+    def __init__(self, app: ASGIApp, token: str, hosts: Sequence[str]) -> None:
+        self._app, self._expected = app, f"Bearer {token}".encode()
+        self._hosts = {host.lower() for host in (*LOOPBACK, *hosts)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        is_page = scope["path"] == "/" or scope["path"].startswith("/static/")
+
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                caching = {"cache-control": "no-cache" if is_page else "no-store"}
+                MutableHeaders(scope=message).update(_HEADERS | caching)
+            await send(message)
+
+        app: ASGIApp = self._app
+        if refusal := self._refusal(Headers(scope=scope), is_page):
+            app = json_response({"error": refusal[1]}, refusal[0])
+        return await app(scope, receive, send_guarded)
+
+    def _refusal(self, headers: Headers, is_page: bool) -> tuple[int, str] | None:
+        host = headers.get("host", "")
+        if _name_of(host) not in self._hosts:
+            return 403, "This Host is not allowed. `serve --allow-host` adds one."
+        if headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
+            return 403, "Requests from another origin are not allowed."
+        given = headers.get("authorization", "").encode()
+        if not (is_page or secrets.compare_digest(given, self._expected)):
+            return (
+                401,
+                "Open the link that `fold-engine serve` printed, or send its token as a Bearer.",
+            )
+        return None
+
+
+def _name_of(host: str) -> str | None:
+    try:
+        return None if "@" in host else urlsplit(f"//{host}").hostname
+    except ValueError:
+        return None

@@ -1,0 +1,80 @@
+"""The web application, and running it."""
+
+import mimetypes
+import socket
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import quote
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.responses import FileResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from fold_engine.dashboard import controls, details, feeds, preferences, remembering
+from fold_engine.dashboard.hub import Hub
+from fold_engine.dashboard.security import Guard
+from fold_engine.errors import FoldEngineError
+
+_STATIC = Path(__file__).with_name("static")
+
+
+def application(root: Path, token: str, hosts: Sequence[str] = ()) -> Starlette:
+    hub = Hub(root)
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        hub.start()
+        yield
+        await hub.stop()
+
+    mimetypes.add_type("text/javascript", ".js")  # Windows may have it as plain text.
+    routes = [
+        Route("/", lambda _: FileResponse(_STATIC / "index.html")),
+        Route("/static/plotly.js", lambda _: FileResponse(_plotly())),
+        Mount("/static", StaticFiles(directory=_STATIC)),
+        *(
+            route
+            for part in (feeds, details, controls, preferences, remembering)
+            for route in part.ROUTES
+        ),
+    ]
+    app = Starlette(routes=routes, middleware=[Middleware(Guard, token, hosts)], lifespan=lifespan)
+    app.state.hub = hub
+    return app
+
+
+def serve(
+    root: Path,
+    host: str,
+    port: int,
+    token: str,
+    hosts: Sequence[str],
+    announce: Callable[[str], None],
+) -> None:
+    """`announce` gets the link that signs a browser in."""
+    app, is_ipv6 = application(root, token, [host, *hosts]), ":" in host
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET
+        )
+    except OSError as error:
+        raise FoldEngineError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    name = "127.0.0.1" if host == "0.0.0.0" else f"[{host}]" if is_ipv6 else host
+    announce(f"http://{name}:{listener.getsockname()[1]}/#token={quote(token)}")
+    config = uvicorn.Config(app, log_level="error", ws="none", timeout_graceful_shutdown=2)
+    uvicorn.Server(config).run([listener])
+
+
+def _plotly() -> Path:
+    """Found without importing plotly, which is slow."""
+    spec = find_spec("plotly")
+    assert spec and spec.origin  # noqa: PT018
+    return Path(spec.origin).with_name("package_data") / "plotly.min.js"

@@ -1,0 +1,55 @@
+// The frame around every page, and the address: #/session/ID/TAB/REQUEST.
+import { takeToken } from './api.js'
+import { discardCharts } from './chart.js'
+import { button, fill, h } from './dom.js'
+import { language, t } from './language.js'
+import { memoryPage } from './views/memory.js'
+import { searchPage } from './views/search.js'
+import { sessionPage } from './views/session.js'
+import { sessionsPage } from './views/sessions.js'
+import { settingsPage } from './views/settings.js'
+
+const MENU = { '': t('Sessions'), search: t('Search'), memory: t('Memory'), settings: t('Settings') }
+const PAGES = { '': sessionsPage, session: sessionPage, search: searchPage, memory: memoryPage, settings: settingsPage }
+
+const root = document.documentElement
+const main = document.querySelector('main')
+let shown
+
+function route() {
+  takeToken()
+  const [name = '', subject, tab = 'context', request] = location.hash.slice(2).split('/').map(decodeURIComponent)
+  const place = JSON.stringify([name, subject, tab, localStorage.token])
+  if (place !== shown?.place) {
+    shown?.leaving.abort()
+    discardCharts(main)
+    document.title = 'fold-engine'
+    const leaving = new AbortController()
+    const page = (Object.hasOwn(PAGES, name) ? PAGES[name] : sessionsPage)({ subject, tab, signal: leaving.signal })
+    shown = { place, leaving, page }
+    main.replaceChildren(page.element)
+    drawHeader(name === 'session' ? '' : name)
+  }
+  shown.page.choose?.(request ? Number(request) : null)
+}
+
+function drawHeader(current) {
+  const link = ([name, label]) => h('a', { href: `#/${name}`, ariaCurrent: name === current ? 'page' : null }, label)
+  const isDark = root.dataset.theme === 'dark'
+  fill(document.querySelector('header'),
+    h('strong', 'fold-engine'),
+    h('nav', Object.entries(MENU).map(link)),
+    h('span.grow'),
+    button(language === 'zh' ? 'English' : '中文', () => prefer('language', language === 'zh' ? 'en' : 'zh')),
+    button(isDark ? t('Light') : t('Dark'), () => prefer('theme', isDark ? 'light' : 'dark')))
+}
+
+function prefer(name, value) {
+  localStorage[name] = value
+  location.reload()
+}
+
+root.lang = language
+root.dataset.theme = localStorage.theme ?? (matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light')
+addEventListener('hashchange', route)
+route()

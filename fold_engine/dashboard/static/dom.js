@@ -1,0 +1,60 @@
+// Elements are only ever built from nodes, so text from a log cannot become markup.
+import { t } from './language.js'
+
+/** h('a.faint', {href}, 'text'). The properties are optional, and empty children are skipped. */
+export function h(spec, ...rest) {
+  const [tag, ...classes] = spec.split('.')
+  const element = document.createElement(tag || 'div')
+  const properties = rest[0]?.constructor === Object ? rest.shift() : {}
+  element.classList.add(...classes)
+  element.append(...present(rest))
+  return Object.assign(element, properties)
+}
+
+/** Replaces the children. Items with a `key` stay open, and keep the focus. */
+export function fill(parent, ...children) {
+  const keyed = () => [...parent.querySelectorAll('details, a, button')].filter(item => item.key)
+  const opened = new Map(keyed().filter(item => item.open).map(item => [item.key, item]))
+  const focused = document.activeElement?.closest('details, a, button')?.key
+  const hadFocus = parent.contains(document.activeElement)
+  parent.replaceChildren(...present(children))
+  for (const item of keyed()) if (opened.has(item.key)) item.replaceWith(opened.get(item.key))
+  const target = hadFocus && focused && keyed().find(item => item.key === focused)
+  if (target) (target.querySelector('summary') ?? target).focus({ preventScroll: true })
+  return parent
+}
+
+/** Shows what `load` gives. If it is called again meanwhile, the later call wins. */
+export async function fillLater(parent, load) {
+  const mine = parent.loading = {}
+  if (!parent.firstChild) fill(parent, note(t('Loading…')))
+  const content = await load().catch(failure)
+  if (parent.loading === mine) fill(parent, content)
+}
+
+export const note = words => h('p.faint', words)
+export const failure = error => h('p.error', { role: 'alert' }, error.message)
+export const card = (title, ...content) => h('section.card', title && h('h2', title), content)
+export const button = (label, onclick, style = '') => h(`button${style}`, { type: 'button', key: label, onclick }, label)
+export const badge = (label, style) => h(`span.badge.${style}`, label)
+
+export function table(headings, rows, style = '') {
+  const head = h('tr', headings.map(heading => h('th', { scope: 'col' }, heading)))
+  return h('.scroll', h(`table${style}`, head, rows.map(cells => h('tr', cells.map(cell => h('td', cell))))))
+}
+
+export function form(onsubmit, ...content) {
+  return h('form.row', { onsubmit: event => (event.preventDefault(), onsubmit()) }, content)
+}
+
+export function choice(label, options, value) {
+  return h('select', { ariaLabel: label, value }, options.map(([value, words]) => h('option', { value }, words)))
+}
+
+/** A line that opens, and loads its content the first time. */
+export function expandable(key, summary, load) {
+  const content = h('')
+  return h('details.item', { key, ontoggle: () => content.firstChild || fillLater(content, load) }, h('summary', summary), content)
+}
+
+const present = children => children.flat(Infinity).filter(child => child || child === 0)

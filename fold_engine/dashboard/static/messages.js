@@ -1,0 +1,45 @@
+// Pieces of a context that several pages show.
+import { api, sessionPath } from './api.js'
+import { badge, expandable, h } from './dom.js'
+import { count, percent, t } from './language.js'
+
+export const PARTS = {
+  system: t('System prompt'),
+  schemas: t('Tool schemas'),
+  human: t('Human'),
+  injected: t('Injected'),
+  summary: t('Summary'),
+  assistant: t('Assistant'),
+  tool: t('Tool results'),
+}
+export const REWRITES = { cut: t('pruned'), shortened: t('shortened'), folded: t('folded'), restored: t('restored') }
+
+export const sum = numbers => numbers.reduce((total, number) => total + number, 0)
+export const dot = part => h('span.dot', { style: `background: var(--${part})` })
+
+export function compositionBar(composition, window) {
+  const total = sum(Object.values(composition))
+  const parts = Object.keys(PARTS).filter(part => composition[part])
+  const width = part => 100 * composition[part] / Math.max(total, window ?? 0)
+  return [
+    h('.bar', parts.map(part => h('span', { title: PARTS[part], style: `width: ${width(part)}%; background: var(--${part})` }))),
+    h('.legend', parts.map(part =>
+      h('span', dot(part), `${PARTS[part]} ${count(composition[part])} `, h('span.faint', percent(composition[part] / total))))),
+  ]
+}
+
+/** The cells of one line in a list. */
+export const line = (seq, kind, words, amount, ...badges) =>
+  [h('span.seq', seq != null && `#${seq}`), h('span.kind', kind), h('span.grow.faint', words), badges, h('span.amount', amount)]
+
+export function nodeItem(id, node, ...badges) {
+  const name = node.tool ?? (node.category === 'injected' ? node.source : null) ?? PARTS[node.category]
+  const words = [node.command, node.preview].filter(Boolean).join(' → ')
+  const marks = [badges, node.error && badge(t('error'), 'error'), node.rewrite && badge(REWRITES[node.rewrite.kind], 'faint')]
+  return expandable(`node ${node.seq}`, line(node.seq, [dot(node.category), name], words, count(node.tokens), marks), () => messageText(id, node.seq))
+}
+
+export async function messageText(id, seq) {
+  const { text, hid } = await api(`${sessionPath(id)}/messages/${seq}`)
+  return [h('pre', { tabIndex: 0 }, text), hid.length > 0 && h('h3', t('It took the place of')), hid.map(node => nodeItem(id, node))]
+}

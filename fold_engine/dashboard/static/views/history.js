@@ -1,0 +1,108 @@
+import { api, sessionPath } from '../api.js'
+import { colour, draw, plain } from '../chart.js'
+import { button, card, failure, fill, h, note } from '../dom.js'
+import { count, t, when } from '../language.js'
+import { PARTS, sum } from '../messages.js'
+import { CHANGES } from './events.js'
+import { sessionLink } from './sessions.js'
+
+const MARKS = { compaction: ['diamond', 'summary'], prune: ['triangle-down', 'tool'], injection: ['circle', 'injected'], 'model-switch': ['star', 'assistant'] }
+
+export function historyCard(id) {
+  let timeline, chosen, bars = []
+  let byTurn = false
+  let older = null // Requests and events from before the timeline's cap, once asked for.
+  const [tools, status, chart] = [h('.row'), h(''), h('.chart')]
+  const open = bar => location.hash = sessionLink(id, 'context', bar.seq)
+  const slider = h('input', { type: 'range', min: 0, style: 'width: 100%', ariaLabel: t('Request'), oninput: () => open(bars[slider.value]) })
+
+  async function loadOlder() {
+    const known = merged()
+    const { views } = await api(`${sessionPath(id)}?at=${known.requests[0].seq - 1}`)
+    older = { requests: union(views.timeline.requests, known.requests), events: union(views.timeline.events, known.events) }
+    redraw()
+  }
+
+  function merged() {
+    if (!older) return timeline
+    return older = { requests: union(older.requests, timeline.requests), events: union(older.events, timeline.events) }
+  }
+
+  async function redraw() {
+    if (!timeline) return
+    const { requests, events } = merged()
+    const grouping = (label, value) => Object.assign(button(label, () => (byTurn = value, redraw())), { ariaPressed: byTurn === value })
+    const more = button(t('Load older turns'), () => loadOlder().catch(error => fill(status, failure(error))))
+    fill(tools, h('h2.grow', t('History')), requests.length < timeline.totals.requests && more, grouping(t('By step'), false), grouping(t('By turn'), true))
+    bars = byTurn ? requests.filter((request, index) => request.turn !== requests[index + 1]?.turn) : requests
+    chart.hidden = slider.hidden = !bars.length
+    fill(status, !bars.length && note(t('No request has been made yet.')))
+    if (!bars.length) return
+    const index = chosen == null ? -1 : bars.findIndex(bar => bar.seq >= chosen)
+    Object.assign(slider, { max: bars.length - 1, value: index < 0 ? bars.length - 1 : index })
+    await draw(chart, traces(bars, events), layout(bars, index, byTurn))
+    chart.removeAllListeners('plotly_click')
+    chart.on('plotly_click', ({ points }) => open(bars[points[0].x]))
+  }
+
+  return {
+    element: card(null, tools, status, chart, slider),
+    update: latest => (timeline = latest, redraw()),
+    choose: seq => (chosen = seq, redraw()),
+  }
+}
+
+const union = (first, second) => [...new Map([...first, ...second].map(item => [item.seq, item])).values()]
+
+function traces(bars, events) {
+  const x = bars.map((_, index) => index)
+  const shown = events.filter(event => event.after && event.after.turn >= bars[0].turn)
+  const changes = Map.groupBy(shown, event => bars.findIndex(bar => bar.seq > event.seq))
+  const stacks = Object.keys(PARTS).map(part => ({
+    type: 'bar', x, y: bars.map(bar => bar.composition[part]), marker: { color: colour(part), line: { width: 0 } }, hoverinfo: 'skip', showlegend: false,
+  }))
+  const provider = {
+    x, y: bars.map(bar => bar.prompt_tokens), name: t('Provider count'), mode: 'lines', hoverinfo: 'skip',
+    line: { color: colour('ink'), width: 1, shape: 'hvh' }, opacity: 0.55,
+  }
+  const tips = {
+    x, y: bars.map(bar => bar.total), mode: 'markers', opacity: 0, showlegend: false, hoverinfo: 'text',
+    hovertext: bars.map((bar, index) => tip(bar, changes.get(index) ?? [])),
+  }
+  const top = bars.reduce((highest, bar) => Math.max(highest, bar.total, bar.prompt_tokens), 0)
+  const marks = Object.entries(MARKS).map(([kind, [symbol, part]], row) => {
+    const at = x.filter(index => changes.get(index)?.some(event => event.kind === kind))
+    const marker = { symbol, color: colour(part), size: kind === 'injection' ? 6 : 9 }
+    return { x: at, y: at.map(() => top * (1.14 - 0.035 * row)), name: CHANGES[kind], mode: 'markers', marker, hoverinfo: 'skip' }
+  })
+  return [...stacks, provider, tips, ...marks]
+}
+
+function tip(bar, changes) {
+  const effects = [...Map.groupBy(changes, change => change.kind)].map(([kind, same]) => {
+    const net = sum(same.map(change => change.added - change.freed))
+    return `${CHANGES[kind]} ×${same.length}: ${net ? (net > 0 ? '+' : '') + count(net) : same[0].detail ?? 0}`
+  })
+  return [
+    `${t('Turn {0}, step {1}', bar.turn, bar.step)} · ${when(bar.time)}`,
+    bar.model,
+    t('Estimate {0}, provider {1}', count(bar.total), count(bar.prompt_tokens)),
+    ...effects,
+  ].map(plain).join('<br>')
+}
+
+function layout(bars, chosenIndex, byTurn) {
+  const starts = bars.flatMap((bar, index) => bar.turn === bars[index - 1]?.turn ? [] : [index])
+  const tickvals = starts.filter((_, number) => number % Math.ceil(starts.length / 10) === 0)
+  const cursor = { type: 'line', x0: chosenIndex, x1: chosenIndex, yref: 'paper', y0: 0, y1: 1, line: { color: colour('accent'), width: 2 } }
+  return {
+    barmode: 'stack',
+    bargap: bars.length > 120 ? 0 : 0.15,
+    hovermode: 'x',
+    showlegend: true,
+    legend: { orientation: 'h', x: 0, y: 1, yanchor: 'bottom' },
+    uirevision: `${byTurn} ${bars[0].seq}`,
+    shapes: chosenIndex < 0 ? [] : [cursor],
+    xaxis: { title: { text: t('Turns') }, tickvals, ticktext: tickvals.map(index => bars[index].turn), zeroline: false },
+  }
+}

@@ -1,0 +1,62 @@
+import { api, stream } from '../api.js'
+import { badge, card, failure, fill, fillLater, h, note, table } from '../dom.js'
+import { percent, price, t, when } from '../language.js'
+
+export const sessionLink = (id, ...rest) => `#/session/${[encodeURIComponent(id), ...rest].join('/')}`
+
+export function sessionsPage({ signal }) {
+  let sessions = []
+  const list = h('', note(t('Loading…')))
+  const label = t('Filter by title, project or id')
+  const filter = h('input.grow', { type: 'search', placeholder: label, ariaLabel: label, oninput: () => fill(list, projects()) })
+
+  function projects() {
+    const wanted = filter.value.trim().toLowerCase()
+    const found = sessions.filter(s => `${s.title} ${s.cwd} ${s.id}`.toLowerCase().includes(wanted))
+    if (!found.length) return note(sessions.length ? t('Nothing matches.') : t('No sessions yet. They appear here as DSH writes them.'))
+    const headings = [t('Session'), t('Last active'), t('Context'), t('Cost'), t('Audit')]
+    return [...Map.groupBy(family(found), ({ root }) => root.cwd)].map(([cwd, members]) =>
+      card(cwd ?? t('No project'), table(headings, members.map(row), '.sessions')))
+  }
+
+  const reload = () => fillLater(list, async () => (({ sessions } = await api('sessions')), projects()))
+  stream('stream', signal, reload, error => fill(list, failure(error)))
+  return { element: h('', h('h1', t('Sessions')), h('.row', filter), list) }
+}
+
+/** Children after their parents. Sessions that name each other as parent come last. */
+function family(sessions) {
+  const ids = new Set(sessions.map(session => session.id))
+  const children = Map.groupBy(sessions, session => ids.has(session.parent) ? session.parent : null)
+  const members = new Map()
+  const visit = (session, depth, root) => {
+    if (members.has(session)) return
+    members.set(session, { session, depth, root })
+    children.get(session.id)?.forEach(child => visit(child, depth + 1, root))
+  }
+  for (const session of [...children.get(null) ?? [], ...sessions]) visit(session, 0, session)
+  return [...members.values()]
+}
+
+function row({ session, depth }) {
+  const share = session.window && session.tokens != null ? session.tokens / session.window : null
+  const link = h('a', { href: sessionLink(session.id), key: session.path }, session.title ?? session.id)
+  return [
+    h('', { style: `padding-left: ${Math.min(depth, 5)}rem` }, depth > 0 && '└ ', link, ' ', stateBadge(session)),
+    when(session.active_at),
+    [share != null && h('span.bar.thin', h('span', { style: `width: ${100 * share}%; background: var(--tool)` })), percent(share)],
+    price(session.cost),
+    auditVerdict(session.audit),
+  ]
+}
+
+export function stateBadge({ error, loading, running }) {
+  if (error) return badge(t('damaged'), 'error')
+  return loading ? badge(t('Loading…'), 'faint') : running && badge(t('turn open'), 'good')
+}
+
+function auditVerdict(audit) {
+  if (!audit) return h('span.faint', t('pending'))
+  const [words, style] = !audit.resumable ? [t('will not open'), 'error'] : audit.findings ? [t('warnings'), 'warning'] : [t('healthy'), 'good']
+  return audit.stale ? h('span.faint', t('{0} (stale)', words)) : h(`span.${style}`, words)
+}

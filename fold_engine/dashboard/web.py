@@ -1,0 +1,89 @@
+"""What every route shares: JSON in and out, and finding the session."""
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import cattrs
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from fold_engine.dashboard.followed import Followed
+from fold_engine.dashboard.hub import Hub
+from fold_engine.errors import BadLog, FoldEngineError, Refused
+from fold_engine.runtime.replay import Replay
+from projections.core.jsontext import dumps, loads_or_none
+
+T = TypeVar("T")
+
+MAX_BODY_BYTES = 1 << 20
+
+
+def json_route(method: str, path: str, answer: Callable[[Request], Awaitable[Any]]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        try:
+            return json_response(await answer(request))
+        except (FoldEngineError, OSError) as error:
+            status = (
+                409 if isinstance(error, Refused) else 422 if isinstance(error, BadLog) else 400
+            )
+            return json_response({"error": str(error), "key": getattr(error, "key", None)}, status)
+        except HTTPException as error:
+            return json_response({"error": error.detail}, error.status_code)
+
+    return Route(path, endpoint, methods=[method])
+
+
+def json_response(document: object, status: int = 200) -> Response:
+    return Response(dumps(document), status, media_type="application/json")
+
+
+def hub_of(request: Request) -> Hub:
+    hub: Hub = request.app.state.hub
+    return hub
+
+
+def session_of(request: Request) -> Followed:
+    if session := hub_of(request).find(request.path_params["id"]):
+        return session
+    raise HTTPException(404, "There is no such session.")
+
+
+async def latest(request: Request) -> Replay:
+    session = session_of(request)
+    await hub_of(request).open(session)
+    if session.replay is None:
+        raise HTTPException(422, session.row.listed.error or "The session is gone.")
+    return session.replay
+
+
+def number(request: Request, name: str) -> int | None:
+    typed = request.path_params.get(name) or request.query_params.get(name)
+    if typed is not None and not re.fullmatch(r"-1|[0-9]{1,15}", typed):
+        raise HTTPException(400, f"{name} must be a whole number.")
+    return None if typed is None else int(typed)
+
+
+async def body_of(request: Request, shape: type[T]) -> T:
+    data = b""
+    async for part in request.stream():
+        if len(data := data + part) > MAX_BODY_BYTES:
+            raise HTTPException(413, "The request is larger than 1 MiB.")
+    try:
+        return _STRICT.structure(loads_or_none(data), shape)
+    except (cattrs.BaseValidationError, TypeError, ValueError) as error:
+        raise HTTPException(400, "; ".join(cattrs.transform_error(error))) from None
+
+
+def _exactly(value: object, kind: type) -> object:
+    if type(value) is not kind:
+        raise TypeError(f"expected {kind.__name__}")
+    return value
+
+
+# By default cattrs would take the text "false" as a yes.
+_STRICT = cattrs.Converter()
+for _kind in (bool, int, str):
+    _STRICT.register_structure_hook(_kind, _exactly)

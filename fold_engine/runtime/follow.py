@@ -1,0 +1,49 @@
+"""One session's views, again each time that they change."""
+
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import watchfiles
+
+from fold_engine.errors import FoldEngineError
+from fold_engine.logs.discovery import generation, newest_log
+from fold_engine.logs.reader import fingerprint
+from fold_engine.runtime.replay import Replay, Replayer
+from projections.core.contract import AnyProjection
+
+# The host writes in batches 200 ms apart, so there is little to gain from waiting for more.
+DEBOUNCE_MS, STEP_MS = 60, 20
+TICK_MS = 500  # Covers a change made before the watch began.
+
+
+def follow(path: Path, projections: Sequence[AnyProjection]) -> Generator[Replay, None, None]:
+    """Moves on to a new generation, and ends when the session is deleted."""
+    replayer, shown = Replayer(path, projections), None
+    changes = watchfiles.watch(
+        path.resolve().parent, watch_filter=None, recursive=False, debounce=DEBOUNCE_MS,
+        step=STEP_MS, rust_timeout=TICK_MS, yield_on_timeout=True,
+    )  # fmt: skip
+    seen = None
+    try:
+        while path.exists():
+            if (now := (path, fingerprint(path))) != seen:
+                seen, replay = now, replayer.advance()
+                if replay.views != shown:
+                    shown = replay.views
+                    yield replay
+            next(changes)
+            path = current_log(path)
+            replayer = replayer if replayer.path == path else Replayer(path, projections)
+    finally:
+        changes.close()
+        with suppress(FoldEngineError):
+            replayer.save()
+
+
+def current_log(path: Path) -> Path:
+    """The log that has taken this one's place, if any."""
+    with suppress(OSError):
+        if generation(path.name) is not None:
+            return newest_log(path.parent) or path
+    return path
