@@ -8,6 +8,7 @@ from os.path import dirname
 
 def main() -> None:
     gc.set_threshold(20_000)  # A fold makes many short-lived values, and no cycles.
+    sys.setrecursionlimit(3000)  # JSON is read up to 1,024 deep, and must be printable again.
     _import_our_projections()
     from fold_engine.cli.main import cli
 

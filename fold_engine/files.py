@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import BinaryIO, Generic, TypeVar
 
 from fold_engine.errors import FoldEngineError
+from fold_engine.text import digest
 
 T = TypeVar("T")
 
 _LOCK_TIMEOUT_SECONDS = 60
-_TEMPORARY = ".fold-engine-"
 _thread_locks: dict[Path, threading.Lock] = {}
 
 
@@ -78,7 +78,7 @@ def read_text(path: Path) -> str | None:
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """A new owner-only file that takes the place of `path` whole, or not at all."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=_TEMPORARY, suffix=".tmp")
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=_sibling_of(path), suffix=".tmp")
     try:
         with os.fdopen(descriptor, "wb") as file:
             yield file
@@ -97,9 +97,9 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             os.close(folder)
 
 
-def remove_leftovers(folder: Path) -> None:
-    """What `replacing` left when it was killed. Call this only under the folder's lock."""
-    for leftover in folder.glob(f"{_TEMPORARY}*.tmp"):
+def remove_leftovers(path: Path) -> None:
+    """What `replacing(path)` left when it was killed. Call this only under the file's lock."""
+    for leftover in path.parent.glob(f"{_sibling_of(path)}*.tmp"):
         leftover.unlink(missing_ok=True)
 
 
@@ -118,3 +118,8 @@ def locked(path: Path) -> Iterator[None]:
             yield
         finally:
             lock.release()
+
+
+def _sibling_of(path: Path) -> str:
+    """Holds no part of the file's own name, so that nobody takes it for a log."""
+    return f".fold-engine-{digest(path.name, 8)}-"

@@ -67,8 +67,15 @@ def _spell(kind: Format, table: str, rows: Sequence[Row]) -> bytes:
     if kind == "csv":
         return _csv(rows)
     names = list(columns(table))
-    clean = ([encodable(cell) if type(cell) is str else cell for cell in row] for row in rows)
+    clean = (map(_storable, row) for row in rows)
     return b"".join([dumps(dict(zip(names, row, strict=True))) + b"\n" for row in clean])
+
+
+def _storable(cell: object) -> object:
+    """A number that no 64-bit column holds is nonsense, and so unknown."""
+    if type(cell) is int:
+        return cell if cell.bit_length() < 64 else None
+    return encodable(cell) if type(cell) is str else cell
 
 
 def _csv(rows: Iterable[Row]) -> bytes:

@@ -1,5 +1,6 @@
 """The web application, and running it."""
 
+import logging
 import mimetypes
 import socket
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -69,6 +70,7 @@ def serve(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     name = "127.0.0.1" if host == "0.0.0.0" else f"[{host}]" if is_ipv6 else host
     announce(f"http://{name}:{listener.getsockname()[1]}/#token={quote(token)}")
+    logging.getLogger("asyncio").setLevel(logging.ERROR)  # Ctrl-C reaches a worker before we do.
     config = uvicorn.Config(app, log_level="error", ws="none", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])
 

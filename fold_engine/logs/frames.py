@@ -13,6 +13,7 @@ MAGIC = b"\x28\xb5\x2f\xfd"
 MAX_LINE_BYTES = 64 << 20
 MAX_FRAME_EXPANSION = 2000  # Times its size on disk, counted once a frame passes the line limit.
 
+_LEAST_MEAN_LINE_BYTES = 32  # No event is this short. Millions of such lines fit in a tiny frame.
 _GROUP_BYTES = 1 << 16
 _GROUP_OUTPUT_BYTES = 1 << 22
 _FEED_BYTES = 1 << 11  # At most 64 MiB comes out of one feed.
@@ -118,6 +119,8 @@ class LineSplitter:
         return any(part.strip() for part in self._parts)
 
     def feed(self, data: bytes, offset: int) -> list[bytes]:
+        if len(data) >= _GROUP_BYTES and data.count(b"\n") * _LEAST_MEAN_LINE_BYTES > len(data):
+            raise BadBytes(offset, "thousands of lines here are blank, or too short to be events")
         lines = io.BytesIO(data).readlines()
         if lines and self.pending + len(lines[0]) > MAX_LINE_BYTES:
             raise BadBytes(offset, f"a line is longer than {MAX_LINE_BYTES >> 20} MiB")
@@ -147,7 +150,8 @@ def _whole_frames(
     if size == len(scratch):
         return None
     lines = io.BytesIO(scratch[:size]).readlines()
-    return lines if lines and lines.pop() == _END_MARK else None
+    is_plausible = 0 < len(lines) * _LEAST_MEAN_LINE_BYTES <= size
+    return lines if is_plausible and lines.pop() == _END_MARK else None
 
 
 def _frames_to_line_end(

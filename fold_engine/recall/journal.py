@@ -10,7 +10,7 @@ from attrs import evolve
 
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import data_home, locked, read_text, replacing
+from fold_engine.files import data_home, locked, read_text, remove_leftovers, replacing
 from fold_engine.recall.index import delete_index
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.fold import Fold
@@ -78,6 +78,7 @@ def _rewrite(change: Callable[[list[Json], Memories], list[Json]]) -> None:
     path = journal_path().resolve()
     with locked(path):
         rows = change(*_fold(path, read_text(path) or ""))
+        remove_leftovers(path)  # One could hold an entry that is being forgotten.
         with replacing(path) as file:
             file.writelines(dumps(row) + b"\n" for row in (_HEADER, *rows))
 

@@ -7,6 +7,8 @@ import orjson
 
 Json = dict[str, Any]
 
+_TOO_DEEP = "nested more than 1,024 deep"  # orjson's own limit.
+
 
 def loads(text: bytes) -> Any:
     """Parse JSON, or raise `ValueError`."""
@@ -14,12 +16,12 @@ def loads(text: bytes) -> Any:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
         if "depth" in error.msg or "recursion" in error.msg:
-            raise
+            raise ValueError(_TOO_DEEP) from None
     try:
         # Node reads bytes that are not UTF-8 as U+FFFD too.
         return json.loads(text.decode(errors="replace"), parse_constant=_refuse)
     except RecursionError:
-        raise ValueError("nested too deeply") from None
+        raise ValueError(_TOO_DEEP) from None
 
 
 def loads_or_none(text: bytes) -> Any:

@@ -14,6 +14,43 @@ from fold_engine.cli.main import cli
 COMMAND = [sys.executable, "-m", "fold_engine"]
 CORPUS = Path(folder) if (folder := os.environ.get("FOLD_ENGINE_CORPUS")) else None
 
+STORED = Path(__file__).parents[1] / "stored"
+
+# Every way to read a log that changes nothing in it.
+READERS = [
+    "sessions LOG",
+    "replay LOG --projection stats --projection activity --projection spend --projection caption",
+    "replay LOG --json",
+    "replay LOG --salvage",
+    "context LOG --full",
+    "context LOG --json",
+    "context LOG --diff",
+    "audit LOG",
+    "transcript LOG",
+    "transcript LOG --format markdown",
+    "cost LOG",
+    "cost LOG --by model",
+    "cost LOG --by project",
+    "fold LOG",
+    "folds LOG",
+    "truncate LOG",
+    "compact LOG --keep 0",
+    "rewind LOG",
+    "ledger LOG",
+    "simulate LOG",
+    "recall alpha --all --in LOG",
+    "recall --grep alpha --in LOG",
+    "export LOG --format csv --output OUT",
+    "export LOG --format parquet --output OUT",
+    "spill write LOG",
+    "bench LOG",
+]
+
+
+def command_on(log, command):
+    places = {"LOG": log, "OUT": Path(os.environ["FOLD_ENGINE_HOME"], "out")}
+    return [str(places.get(word, word)) for word in command.split()]
+
 
 def attempt(*arguments):
     return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)

@@ -18,18 +18,18 @@ from tests.support.script import frame, line, write_rows
 _OTHER_VALUES = [None, 0, 7, -1, 1.5, "", "other", True, [], {}]
 
 
-def _places(value, depth=0):
+def places(value, depth=0):
     keys = value if isinstance(value, dict) else range(len(value))
     for key in list(keys)[:12]:
         yield value, key, depth
         if isinstance(value[key], dict | list):
-            yield from _places(value[key], depth + 1)
+            yield from places(value[key], depth + 1)
 
 
 def _some_field(rng, row):
-    places = list(_places(row))
+    found = list(places(row))
     holder, key, _ = rng.choices(
-        places, [0.45**depth * (1 if depth else 0.15) for *_, depth in places]
+        found, [0.45**depth * (1 if depth else 0.15) for *_, depth in found]
     )[0]
     return holder, key
 

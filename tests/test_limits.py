@@ -1,0 +1,75 @@
+"""Input past a stated limit is refused, under a cap on memory and on CPU."""
+
+import re
+import resource
+import sys
+
+import pytest
+import zstandard
+
+from fold_engine.logs.frames import MAX_LINE_BYTES
+from tests.support.commands import READERS, attempt, command_on, run_process
+from tests.support.script import Script, busy_session, frame, line, write_rows
+
+MEBIBYTE = 1 << 20
+
+
+def cap():
+    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_DATA, (700 * MEBIBYTE, 700 * MEBIBYTE))
+
+
+def bomb(piece, times):
+    stream = zstandard.ZstdCompressor().compressobj()
+    body = b"".join([*(stream.compress(piece) for _ in range(times)), stream.flush()])
+    return frame(line(Script().header)) + body
+
+
+@pytest.mark.parametrize(
+    ("make", "said"),
+    [
+        (lambda: bomb(b"x" * MEBIBYTE, 1000), rb"longer than 64 MiB|expands over 2,000"),
+        (lambda: bomb(b" " * MEBIBYTE + b"\n", 1000), rb"expands over 2,000"),
+        (lambda: bomb(b"\n" * MEBIBYTE, 1000), rb"expands over 2,000|too short"),
+        (lambda: bomb(b"", 0) + frame(b"\n" * MEBIBYTE) * 1000, rb"too short"),
+        (lambda: line(Script().header) + b"x" * (MAX_LINE_BYTES + 1), rb"longer than 64 MiB"),
+    ],
+    ids=["one-line", "long-lines", "blank-lines", "blank-frames", "plain"],
+)
+@pytest.mark.parametrize(("command", "code"), [("replay", 2), ("audit", 1)])
+def test_a_huge_line_or_frame_is_refused(tmp_path, make, said, command, code):
+    (tmp_path / "log").write_bytes(make())
+    done = run_process(command, tmp_path / "log", "--json", preexec_fn=cap)
+    assert done.returncode == code, done.stderr
+    assert re.search(said, done.stdout + done.stderr)
+
+
+def test_a_range_of_seqs_is_never_expanded(tmp_path):
+    script = Script(0)
+    script.chat()
+    next(e for e in script.events if "sourceEventSeqs" in e)["sourceEventSeqs"] = [[0, 2**52]]
+    log = script.write(tmp_path)
+    assert run_process("replay", log, preexec_fn=cap).returncode == 0
+    assert b"must name earlier events" in run_process("audit", log, "--json", preexec_fn=cap).stdout
+
+
+@pytest.mark.parametrize("depth", [1000, 100_000])
+@pytest.mark.parametrize("kind", ["tool/result", "request/header", "user/message"])
+def test_deep_nesting_is_read_or_named(tmp_path, depth, kind):
+    rows = busy_session().rows
+    data = [row for row in rows if row["type"] == kind][-1]["data"]
+    (data["header"]["tools"][0] if "header" in data else data.get("message", data))["x"] = "NEST"
+    nest = b"[" * depth + b"]" * depth
+    log = write_rows(tmp_path / "log.zstd", [line(row).replace(b'"NEST"', nest) for row in rows])
+
+    for command in READERS:
+        arguments = command_on(log, command)
+        code = (
+            run_process(*arguments).returncode
+            if "--json" in command
+            else attempt(*arguments).exit_code
+        )
+        assert code == 0 or depth > 1024, command
+    if depth > 1024:
+        assert "nested more than" in attempt("replay", log).stderr
