@@ -5,10 +5,12 @@ import sys
 from importlib import machinery, util
 from os.path import dirname
 
+RECURSION_LIMIT = 3000  # JSON is read up to 1,024 deep, and must be printable again.
+
 
 def main() -> None:
     gc.set_threshold(20_000)  # A fold makes many short-lived values, and no cycles.
-    sys.setrecursionlimit(3000)  # JSON is read up to 1,024 deep, and must be printable again.
+    sys.setrecursionlimit(RECURSION_LIMIT)
     _import_our_projections()
     from fold_engine.cli.main import cli
 

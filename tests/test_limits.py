@@ -7,6 +7,7 @@ import sys
 import pytest
 import zstandard
 
+from fold_engine.__main__ import RECURSION_LIMIT
 from fold_engine.logs.frames import MAX_LINE_BYTES
 from tests.support.commands import READERS, attempt, command_on, run_process
 from tests.support.script import Script, busy_session, frame, line, write_rows
@@ -54,6 +55,15 @@ def test_a_range_of_seqs_is_never_expanded(tmp_path):
     assert b"must name earlier events" in run_process("audit", log, "--json", preexec_fn=cap).stdout
 
 
+@pytest.fixture
+def _recursion_limit_of_the_command():
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(RECURSION_LIMIT)
+    yield
+    sys.setrecursionlimit(usual)
+
+
+@pytest.mark.usefixtures("_recursion_limit_of_the_command")
 @pytest.mark.parametrize("depth", [1000, 100_000])
 @pytest.mark.parametrize("kind", ["tool/result", "request/header", "user/message"])
 def test_deep_nesting_is_read_or_named(tmp_path, depth, kind):
@@ -64,12 +74,6 @@ def test_deep_nesting_is_read_or_named(tmp_path, depth, kind):
     log = write_rows(tmp_path / "log.zstd", [line(row).replace(b'"NEST"', nest) for row in rows])
 
     for command in READERS:
-        arguments = command_on(log, command)
-        code = (
-            run_process(*arguments).returncode
-            if "--json" in command
-            else attempt(*arguments).exit_code
-        )
-        assert code == 0 or depth > 1024, command
+        assert attempt(*command_on(log, command)).exit_code == 0 or depth > 1024, command
     if depth > 1024:
         assert "nested more than" in attempt("replay", log).stderr

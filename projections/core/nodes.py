@@ -59,11 +59,11 @@ class Node:
 @frozen
 class Chunk:
     nodes: tuple[Node, ...]
-    seqs: frozenset[int] = field(init=False, eq=False, repr=False)
+    places: dict[int, int] = field(init=False, eq=False, repr=False)  # Seq to index.
 
-    @seqs.default
-    def _index(self) -> frozenset[int]:
-        return frozenset([node.seq for node in self.nodes])
+    @places.default
+    def _index(self) -> dict[int, int]:
+        return {node.seq: place for place, node in enumerate(self.nodes)}
 
 
 class ImpossibleReplace(ValueError):
@@ -104,25 +104,25 @@ class Nodes:
 
     def _locate(self, start: int, end: int) -> tuple[int, int, tuple[Node, ...], slice]:
         """The first and last chunk of a span, their nodes, and the span's place in those."""
-        first = self._chunk_of(start)
-        last = first if end == start else self._chunk_of(end)
-        parts = [chunk.nodes for chunk in self.chunks[first : last + 1]]
-        nodes = tuple(chain(*parts, self.tail if last == len(self.chunks) else ()))
-        seqs = [node.seq for node in nodes]
-        if start not in seqs or end not in seqs or seqs.index(start) > seqs.index(end):
-            missing = {start, end} - {node.seq for node in self}
+        first, opening = self._find(start)
+        last, closing = (first, opening) if end == start else self._find(end)
+        if (first, opening) > (last, closing):
             raise ImpossibleReplace(
-                f"it names seq {min(missing)}, which is not on the surface"
-                if missing
-                else f"it replaces from seq {start} to seq {end}, which stands before it"
+                f"it replaces from seq {start} to seq {end}, which stands before it"
             )
-        return first, last, nodes, slice(seqs.index(start), seqs.index(end) + 1)
+        before = tuple(chain(*[chunk.nodes for chunk in self.chunks[first:last]]))
+        nodes = before + (self.tail if last == len(self.chunks) else self.chunks[last].nodes)
+        return first, last, nodes, slice(opening, len(before) + closing + 1)
 
-    def _chunk_of(self, seq: int) -> int:
-        for index, chunk in enumerate(self.chunks):
-            if seq in chunk.seqs:
-                return index
-        return len(self.chunks)
+    def _find(self, seq: int) -> tuple[int, int]:
+        """A node's chunk and its place there. Newest first: that is where most replaces fall."""
+        for place, node in enumerate(self.tail):
+            if node.seq == seq:
+                return len(self.chunks), place
+        for index in reversed(range(len(self.chunks))):
+            if seq in self.chunks[index].places:
+                return index, self.chunks[index].places[seq]
+        raise ImpossibleReplace(f"it names seq {seq}, which is not on the surface")
 
 
 @record
