@@ -3,7 +3,7 @@
 from itertools import count
 
 import pytest
-from attrs import evolve
+from attrs import evolve, frozen
 
 from fold_engine import Projection, ToolCall
 from fold_engine.runtime.registry import every_built_in
@@ -21,8 +21,24 @@ CALLS = Projection(
 )
 
 
+@frozen
+class Tree:
+    left: "Tree | None" = None
+    rest: "tuple[Tree, ...]" = ()
+
+
+TREE = evolve(
+    CALLS,
+    name="tree",
+    state=Tree,
+    init=lambda header, settings: Tree(),
+    apply=lambda state, event: Tree(state, (Tree(),)) if isinstance(event, ToolCall) else state,
+    view=lambda state, surface: state,
+)
+
+
 @pytest.mark.parametrize("version", [0, 4])
-@pytest.mark.parametrize("projection", [CALLS, *every_built_in()], ids=lambda p: p.name)
+@pytest.mark.parametrize("projection", [CALLS, TREE, *every_built_in()], ids=lambda p: p.name)
 def test_sound_projections_pass(tmp_path, projection, version):
     assert check_projection(projection, busy_session(version).write(tmp_path)) is None
 

@@ -51,11 +51,12 @@ def _row_writer(kind: Any, converter: Converter) -> Callable[[Any], list[Any]]:
         return lambda value: []
     # A second name makes the getter return a tuple even for a single field.
     read = attrgetter(*(field.name for field in fields), "__class__")
-    nested = [(i, converter.get_unstructure_hook(hint)) for i, hint in _nested(fields)]
+    # Looked up on first use, because a class may hold values of its own kind.
+    nested = cache(lambda: [(i, converter.get_unstructure_hook(t)) for i, t in _nested(fields)])
 
     def write(value: Any) -> list[Any]:
         *row, _ = read(value)
-        for index, hook in nested:
+        for index, hook in nested():
             if row[index] is not None:
                 row[index] = hook(row[index])
         return row
@@ -65,11 +66,11 @@ def _row_writer(kind: Any, converter: Converter) -> Callable[[Any], list[Any]]:
 
 def _row_reader(kind: Any, converter: Converter) -> Callable[[list[Any], Any], Any]:
     cls, fields = get_origin(kind) or kind, _stored_fields(kind)
-    nested = [(i, converter.get_structure_hook(hint), hint) for i, hint in _nested(fields)]
+    nested = cache(lambda: [(i, converter.get_structure_hook(t), t) for i, t in _nested(fields)])
     keywords = [str(field.alias) for field in fields] if any(f.kw_only for f in fields) else None
 
     def read(row: list[Any], _: Any) -> Any:
-        for index, hook, hint in nested:
+        for index, hook, hint in nested():
             if row[index] is not None:
                 row[index] = hook(row[index], hint)
         return cls(**dict(zip(keywords, row, strict=True))) if keywords else cls(*row)
