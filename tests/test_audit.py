@@ -1,10 +1,12 @@
 import json
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import given
 
 from fold_engine.analysis.audit import audit_log, validate_log
 from tests.support.commands import run, run_json
+from tests.support.host import HostRefused
 from tests.support.mutants import verdicts
 from tests.support.script import Script, busy_session, frame, line, write_rows
 from tests.support.strategies import scripts
@@ -31,10 +33,37 @@ def test_a_healthy_session_has_no_error_wherever_it_stops(tmp_path_factory, scri
         assert {finding.code for finding in report.findings} <= {"lone-surrogate"}
 
 
+ROUTE = {"provider": "deepseek-official", "model": "deepseek-v4-flash"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "data", "resumable"),
+    [
+        ("todo/write", "", True),
+        ("todo/write", None, False),
+        ("sandbox/mode", [], True),
+        ("subagent/model-selection-policy", {"allowedModels": [ROUTE]}, True),
+        ("subagent/model-selection-policy", {"allowedModels": [ROUTE, ROUTE]}, False),
+        ("subagent/model-selection-policy", {"allowedModels": []}, False),
+        ("subagent/model-selection-policy", {}, False),
+    ],
+)
+def test_an_event_off_the_surface_is_judged_as_the_host_does(tmp_path, host, kind, data, resumable):
+    rows = busy_session().rows
+    added = {"type": kind, "seq": rows[-1]["seq"] + 1, "time": rows[-1]["time"], "data": data}
+    log = write_rows(tmp_path / "log.zstd", [*rows, added])
+    assert audit_log(log).resumable == resumable
+    with nullcontext() if resumable else pytest.raises(HostRefused):
+        host.next_request(log)
+
+
 def test_one_fault_anywhere_gives_one_finding(tmp_path):
     healthy = busy_session().rows
     for index in range(1, len(healthy) - 1):
-        before, row, after, seq = healthy[:index], healthy[index], healthy[index + 1 :], index - 1
+        before = healthy[:index]
+        row = healthy[index]
+        after = healthy[index + 1 :]
+        seq = index - 1
         faults = {
             ("seq-gap", seq + 1): [],
             ("seq-overlap", seq): [row, row],

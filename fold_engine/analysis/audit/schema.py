@@ -17,6 +17,7 @@ from fold_engine.analysis.audit.shapes import (
     Kind,
     Shape,
     by,
+    misfit,
     one_of,
 )
 
@@ -46,12 +47,11 @@ PACKED_ROW = by(
     {"seq0": COUNT, "time0": INTEGER, "data": {"dt": LIST, "texts": LIST}},
 )
 
-# The types whose data no host examines on loading, by the first and last format that has them.
+# Types of which a host needs little or nothing, by the first and last format that has them.
 _OPAQUE_TYPES = {
     (0, 4): """agent-preset/selected approval/asked approval/decided approval/policy feedback/record
         goal/change hook/invoked hook/result model/selection permission/preset plan/mode
-        schedule/change session-log-deepseek/delivery-accepted subagent/descriptor
-        subagent/model-selection-policy team/member team/task team/message/queued
+        schedule/change subagent/descriptor team/member team/task team/message/queued
         team/message/delivered todo/write tool-workflow/run-start tool-workflow/run-end
         tool-workflow/agent-start tool-workflow/agent-end web/deepseek-search-llm-request""",
     (0, 0): "compact/start compact/summary compact/prune compact/end steering/message",
@@ -62,6 +62,7 @@ _OPAQUE_TYPES = {
 }
 
 _ABSOLUTE = re.compile(r"[/\\]|[A-Za-z]:([/\\]|$)")
+_NOT_NULL = Kind("more than null", lambda value: value is not None)  # A host reads a field of some.
 _STEP = {"turn": ORDINAL, "step": ORDINAL}
 _USAGE = {"inputTokens": COUNT, "outputTokens": COUNT}
 _USAGE |= {"cacheReadTokens?": COUNT, "cacheWriteTokens?": COUNT}
@@ -128,6 +129,7 @@ def data_shapes(version: int) -> dict[str, Shape]:
     user = _message(version, "user", {"kind": _source_kind(version)})
     model = {"kind": one_of("model"), "provider": NAME, "model": NAME}
     answer = {"message": _message(version, "assistant", model), "usage?": _USAGE}
+    sandbox = {"mode?": one_of("read-only", "workspace-write", "danger-full-access")}
     shapes: dict[str, Shape] = {
         "turn/start": {"turn": ORDINAL},
         "turn/end": {"turn": ORDINAL},
@@ -139,7 +141,9 @@ def data_shapes(version: int) -> dict[str, Shape]:
         "tool/result": _STEP | {"message": _result(version)},
         "request/header": _request_header(version),
         "request/context": {},
-        "sandbox/mode": {"mode?": one_of("read-only", "workspace-write", "danger-full-access")},
+        "sandbox/mode": lambda data: sandbox if type(data) is dict else _NOT_NULL,
+        "session-log-deepseek/delivery-accepted": {},
+        "subagent/model-selection-policy": {"allowedModels": _routes} if version >= 4 else {},
         "llm/retry": _RETRY | {"provider": TEXT},
         "llm/retry-started": _RETRY,
         "compaction/start": _COMPACTION | _OWNER,
@@ -174,10 +178,16 @@ def data_shapes(version: int) -> dict[str, Shape]:
         message = _message(version, "developer", {"kind": _source_kind(version)})
         shapes["developer/message"] = _STEP | {"message": message, "headerSeq?": COUNT}
     for (first, last), names in _OPAQUE_TYPES.items():
-        shapes |= dict.fromkeys(
-            names.split() if first <= version <= last else (), ANYTHING if last == 0 else {}
-        )
+        if first <= version <= last:
+            shapes |= dict.fromkeys(names.split(), _NOT_NULL)
     return shapes
+
+
+def _routes(routes: Any) -> Shape:
+    if misfit(routes, shape := [{"provider": NAME, "model": NAME}]):
+        return shape
+    distinct = {(route["provider"], route["model"]) for route in routes}
+    return Kind("one or more different routes", lambda _: 0 < len(distinct) == len(routes))
 
 
 def _source_kind(version: int) -> Kind:
