@@ -1,9 +1,11 @@
 import os
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support.commands import run, run_json, run_process
+from tests.support.commands import COMMAND, run, run_json, run_process
 from tests.support.script import Script, busy_session
 
 USER_PROJECTION = """
@@ -94,6 +96,33 @@ def test_reading_never_writes_to_the_dsh_home(home):
     for command in (["sessions"], ["replay", "latest"], ["context", "latest"]):
         run(*command)
     assert listing() == before
+
+
+def test_read_only_homes_with_spaces_and_chinese_work(tmp_path, monkeypatch):
+    homes = tmp_path / "我的 files"
+    busy_session(cwd="C:\\Users\\小明").write(homes / "dsh/sessions/--C--/session-1")
+    monkeypatch.setenv("DSH_HOME", str(homes / "dsh"))
+    commands = ["sessions", "replay latest", "context latest", "audit", "cost", "recall alpha"]
+    expected = [run(*command.split(), "--json").stdout_bytes for command in commands]
+    monkeypatch.setenv("FOLD_ENGINE_HOME", str(homes / "ours"))
+    for path in (homes, *homes.rglob("*")):
+        path.chmod(0o500)
+
+    def unprivileged(command):
+        as_root = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+        return subprocess.run([*as_root, *COMMAND, *command.split()], capture_output=True)
+
+    assert [unprivileged(f"{command} --json").stdout for command in commands] == expected
+    assert b"cannot write the cache" in unprivileged("replay latest").stderr
+    for command in ("fold latest --apply", "config set fold.auto off", "memory add x", "install"):
+        assert re.match(rb"(error|refused): .*Permission denied", unprivileged(command).stderr)
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_the_shell_completes_commands(shell):
+    typed = {"COMP_WORDS": "fold-engine tr", "COMP_CWORD": "tr" if shell == "fish" else "1"}
+    done = run_process(env=os.environ | typed | {"_FOLD_ENGINE_COMPLETE": f"{shell}_complete"})
+    assert re.findall(rb"\b(?:tr|re)\w+\b(?=\n|\t)", done.stdout) == [b"transcript", b"truncate"]
 
 
 @pytest.mark.parametrize(("version", "system"), [(0, "You are a test."), (4, None)])

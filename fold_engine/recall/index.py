@@ -1,5 +1,6 @@
 """The search index: SQLite FTS5. It holds terms and places, never the text itself."""
 
+import logging
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
@@ -15,6 +16,8 @@ from fold_engine.files import cache_home, locked, replacing
 from fold_engine.recall.words import JOINERS, indexed_terms
 
 T = TypeVar("T")
+
+_logger = logging.getLogger("fold_engine")
 
 MEMORIES = 0  # The source number under which memories are filed.
 
@@ -153,7 +156,20 @@ class Index:
 
 
 def with_index(work: Callable[[Index], T]) -> T:
-    """Run `work` on the shared index. If that is damaged, run it again on a new one.
+    """Run `work` on the shared index, or where the cache cannot be written, on a temporary one."""
+    try:
+        return _with_shared_index(work)
+    except (OSError, sqlite3.DatabaseError) as error:
+        _logger.warning("cannot write the search index (%s); carrying on without it", error)
+    try:
+        with closing(sqlite3.connect("")) as connection:
+            return work(Index(connection))
+    except sqlite3.DatabaseError as error:
+        raise FoldEngineError(f"There is no room for a search index ({error}).") from None
+
+
+def _with_shared_index(work: Callable[[Index], T]) -> T:
+    """If the index is damaged, run `work` again on a new one.
 
     SQLite reads some damage as wrong answers. So a seal records how we left the file, and a file
     that differs from its seal, as after a crash, is not trusted.
@@ -165,12 +181,7 @@ def with_index(work: Callable[[Index], T]) -> T:
                 return _transaction(path, seal, work)
         path.unlink(missing_ok=True)
         path.touch(0o600)
-        try:
-            return _transaction(path, seal, work)
-        except sqlite3.DatabaseError as error:
-            raise FoldEngineError(
-                f"{path}: the search index cannot be written ({error})."
-            ) from None
+        return _transaction(path, seal, work)
 
 
 def delete_index() -> None:
