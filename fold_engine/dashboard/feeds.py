@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 from zlib import crc32
@@ -17,12 +17,13 @@ from fold_engine.dashboard.followed import Followed
 from fold_engine.dashboard.hub import Hub
 from fold_engine.dashboard.web import hub_of, json_response, json_route, latest, number, session_of
 from fold_engine.runtime.registry import standard
-from fold_engine.runtime.replay import Replay, replay_document, replay_log
+from fold_engine.runtime.replay import Replay, narrowed, replay_document, replay_log
 from projections.core.jsontext import Json, dumps
 
 _FIRST_LIST_SECONDS = 0.7  # Then the list is sent with the rest still `loading`.
 _LIST_PACE_SECONDS = 1
 _STALLED_CLIENT_SECONDS = 60
+_TOKEN_KINDS = ("input", "cache_read", "cache_write", "output")
 _STANDARD = ("surface", "timeline", "ledger", "fold_index", "usage")
 
 # Each replay's event and its id, spelled once for all clients.
@@ -70,29 +71,27 @@ async def metrics(request: Request) -> Response:
     """No label comes from a log, so their number is fixed."""
     followed, registry = hub_of(request).sessions, CollectorRegistry()
 
-    def gauge(name: str, about: str, *labels: str) -> Gauge:
-        return Gauge(f"fold_engine_{name}", about, labels, registry=registry)
+    def gauge(name: str, about: str, value: float) -> None:
+        Gauge(f"fold_engine_{name}", about, registry=registry).set(value)
 
-    rows, costs = [s.row.listed for s in followed], [s.row.cost for s in followed if s.row.cost]
-    states = Counter("damaged" if r.error else "running" if r.running else "idle" for r in rows)
-    by_state = gauge("sessions", "Sessions on disk.", "state")
-    for state in ("idle", "running", "damaged"):
-        by_state.labels(state).set(states[state])
-    by_kind = gauge("tokens", "Tokens that providers reported, over all sessions.", "kind")
-    for kind in ("input", "cache_read", "cache_write", "output"):
-        by_kind.labels(kind).set(sum(getattr(cost, kind) for cost in costs))
+    def gauges(name: str, about: str, label: str, values: Mapping[str, int]) -> None:
+        family = Gauge(f"fold_engine_{name}", about, [label], registry=registry)
+        for key, value in values.items():
+            family.labels(key).set(value)
+
+    rows = [s.row.listed for s in followed]
+    costs = [s.row.cost for s in followed if s.row.cost]
+    states = Counter(idle=0, running=0, damaged=0)
+    states.update("damaged" if r.error else "running" if r.running else "idle" for r in rows)
+    tokens = {kind: sum(getattr(cost, kind) for cost in costs) for kind in _TOKEN_KINDS}
     fills = (r.tokens / r.window for r in rows if r.running and r.tokens and r.window)
-    gauge("fullest_context_ratio", "The fullest running session, by estimate.").set(
-        max(fills, default=0)
-    )
-    gauge("cost_usd", "A lower bound on the cost of all sessions.").set(
-        sum(c.usd or 0 for c in costs)
-    )
-    gauge("unpriced_calls", "Calls with no usage or price.").set(
-        sum(c.unpriced_calls for c in costs)
-    )
-    gauge("sessions_in_memory", "Sessions held folded.").set(sum(bool(s.replay) for s in followed))
-    gauge("stream_clients", "Open session streams.").set(sum(s.clients for s in followed))
+    gauges("sessions", "Sessions on disk.", "state", states)
+    gauges("tokens", "Tokens that providers reported, over all sessions.", "kind", tokens)
+    gauge("fullest_context_ratio", "The fullest running session.", max(fills, default=0))
+    gauge("cost_usd", "A lower bound on all sessions' cost.", sum(c.usd or 0 for c in costs))
+    gauge("unpriced_calls", "Calls with no usage or price.", sum(c.unpriced_calls for c in costs))
+    gauge("sessions_in_memory", "Sessions held folded.", sum(bool(s.replay) for s in followed))
+    gauge("stream_clients", "Open session streams.", sum(s.clients for s in followed))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
 
@@ -130,17 +129,14 @@ def _frame(session: Followed) -> tuple[int, bytes]:
 
 
 def _event(name: int, document: Json) -> bytes:
-    # Some clients split lines at these too.
-    data = (
-        dumps(document)
-        .replace("\u2028".encode(), rb"\u2028")
-        .replace("\u2029".encode(), rb"\u2029")
-    )
-    return b"id: %d\ndata: %b\n\n" % (name, data.replace("\x85".encode(), rb"\u0085"))
+    data = dumps(document)
+    for code in (0x85, 0x2028, 0x2029):  # Some clients split lines at these too.
+        data = data.replace(chr(code).encode(), rb"\u%04x" % code)
+    return b"id: %d\ndata: %b\n\n" % (name, data)
 
 
 def _document(replay: Replay, session: Followed) -> Json:
-    return replay_document(replay.narrowed(_STANDARD)) | {"summary": session.summary()}
+    return replay_document(narrowed(replay, _STANDARD)) | {"summary": session.summary()}
 
 
 ROUTES = [

@@ -63,10 +63,6 @@ class Replay:
             raise FoldEngineError(failed[0] if failed else f"{projection.name} was not replayed")
         return projection.view(self._states[projection.name], self.surface)
 
-    def narrowed(self, names: Sequence[str]) -> "Replay":
-        """The same replay, with only these views."""
-        return evolve(self, projections=[p for p in self._projections if p.name in names])
-
     def records(self, seqs: Iterable[int]) -> dict[int, Json]:
         """The logged records with these seqs."""
         from sortedcontainers import SortedDict
@@ -141,7 +137,8 @@ class Replayer:
         index = self._settled.index
         if position.offset - next(reversed(index.values()), 0) >= _INDEX_SPACING_BYTES:
             index[position.next_seq] = position.offset
-        self._settled, self._failures = Resume(position, fold.states, index), fold.failures[:]
+        self._settled = Resume(position, fold.states, index)
+        self._failures = fold.failures[:]
         if self._checkpoints:
             self._checkpoints.snapshot_if_due(log, self._settled)
 
@@ -163,6 +160,11 @@ def replay_log(
     if at is not None and result.as_of_seq < at:
         raise no_such_seq(path, at, result.as_of_seq)
     return result
+
+
+def narrowed(replay: Replay, names: Sequence[str]) -> Replay:
+    """The same replay, with only these views."""
+    return evolve(replay, projections=[p for p in replay._projections if p.name in names])
 
 
 def replay_document(replay: Replay) -> Json:

@@ -1,0 +1,59 @@
+"""What a release offered keeps working, and what it stored keeps opening.
+
+The files in `stored/` stand for what users have. Add to them, and never take from them.
+"""
+
+import shutil
+
+import pytest
+
+from fold_engine.actions import session_file
+from fold_engine.actions.session import Request
+from fold_engine.actions.template import read_template
+from fold_engine.files import data_home
+from fold_engine.prices import Rates, load_prices
+from fold_engine.settings import load_settings
+from tests.support.commands import STORED, run, run_json
+from tests.support.interface import interface
+
+
+@pytest.fixture
+def stored_home():
+    shutil.copytree(STORED / "home", data_home())
+
+
+def test_the_public_interface_is_the_pinned_one():
+    assert list(interface()) == (STORED / "interface.txt").read_text().splitlines()
+
+
+@pytest.mark.usefixtures("stored_home")
+def test_format_1_of_the_settings_template_and_prices_opens():
+    settings = load_settings()
+    assert (settings.fold.trigger, settings.arrival.exempt_tools) == ("threshold", ("read",))
+    assert read_template(settings) == "Write a handoff.\n\n## Goal\n\n## Next steps\n"
+    noon, peak = 1_790_078_400_000, 1_790_085_600_000  # Tuesday 22 September 2026, UTC.
+    assert load_prices().rates("my-model", noon) == Rates(0.1, 1, 1.25, 4)
+    assert load_prices().rates("my-model", peak).output == 12
+
+
+@pytest.mark.usefixtures("stored_home")
+def test_format_1_of_the_journal_and_of_a_sessions_file_opens():
+    (entry,) = run_json("memory", "list")["entries"]
+    assert (entry["id"], entry["text"]) == ("m-fd971980", "Use SQLite, 不用 Redis.")
+    assert (entry["session"], entry["seqs"], entry["branch"]) == ("session-1", [3, 8], "main")
+    stored = session_file.load("session-1")
+    assert (stored.idle_cut.enabled, stored.idle_cut.hours) == (True, 4)
+    assert stored.waiting(now=0) == [Request("unfold", 8)]
+
+
+def test_the_marks_that_we_left_in_a_log_are_read(tmp_path):
+    log = shutil.copy(STORED / "marked.jsonl", tmp_path)
+    folds = run_json("folds", log)["folds"]
+    assert [(fold["seq"], fold["kind"]) for fold in folds] == [(8, "folded"), (13, "shortened")]
+    assert run_json("truncate", log, "status")["count"] == 1
+    assert run_json("replay", log)["views"]["timeline"]["totals"]["requests"] == 3
+
+    run("unfold", log, "all", "--apply")
+
+    assert run_json("folds", log)["folds"] == []
+    assert "[fold-engine: " not in run("context", log, "--json").stdout
