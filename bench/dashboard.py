@@ -52,7 +52,9 @@ class _Writer:
     def __init__(self, folder, seed, requests):
         recipe = Recipe(_REQUESTS_ALREADY + requests, seed=seed)
         coming, answers = frames(recipe), 0
-        self.log, self.written, self._rng = folder / recipe.file_name, {}, Random(seed)
+        self.log = folder / recipe.file_name
+        self.written = {}
+        self._rng = Random(seed)
         folder.mkdir(parents=True)
         with self.log.open("wb") as file:
             while answers < _REQUESTS_ALREADY:

@@ -35,7 +35,8 @@ def check_projection(projection: AnyProjection, session: str | Path | None = Non
         for event in fold.walk(Scan(log, everything)):
             place = f"{projection.name}, at seq {event.seq} ({event.type})"
             read = projection.subscribes(type(event), event.type)
-            saved, record = codec.encode(state, projection.state), deepcopy(event.raw)
+            saved = codec.encode(state, projection.state)
+            record = deepcopy(event.raw)
             after = projection.apply(state, event)
             _require(
                 codec.encode(state, projection.state) == saved, place, "apply changed its state"

@@ -92,7 +92,9 @@ def _stepped(state: Activity, event: Event) -> Activity:
 
 
 def _sent(state: Activity, answer: Answer) -> Sent:
-    total, route, usage = answer.surface.total, answer.surface.route, answer.usage
+    total = answer.surface.total
+    route = answer.surface.route
+    usage = answer.usage
     undercount = max(0, usage.prompt + usage.output - total - answer.tokens) if usage else 0
     number = state.sent.number + 1 if state.sent else 1
     return Sent(answer.seq, answer.time, total, route.model, route.digest, undercount, number)

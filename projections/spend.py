@@ -106,7 +106,9 @@ def _change(message: Message) -> Cause | None:
 
 
 def _charge(state: Spend, call: Call) -> Spend:
-    time, minutes, last = call.time // 60_000 * 60_000, state.minutes, state.minute
+    time = call.time // 60_000 * 60_000
+    minutes = state.minutes
+    last = state.minute
     if last and (last.time, last.model) != (time, call.model):
         minutes, last = minutes.add(last, maxsize), None
     minute = Minute(time, call.model, (last.tally if last else NOTHING).plus(call.usage))
@@ -116,7 +118,8 @@ def _charge(state: Spend, call: Call) -> Spend:
 
 
 def _requested(state: Spend, call: Call, usage: Usage, digest: int) -> Spend:
-    now, misses = Previous(call.time, call.model, usage.prompt, digest), state.misses
+    now = Previous(call.time, call.model, usage.prompt, digest)
+    misses = state.misses
     if before := state.previous:
         tokens = min(before.prompt, usage.prompt) - usage.cache_read
         if tokens >= _SMALLEST_MISS_TOKENS:

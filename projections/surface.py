@@ -93,7 +93,10 @@ def view(state: Surface, _: Surface) -> SurfaceView:
 
 
 def _place(state: Surface, event: Message) -> Surface:
-    seq, category, price, calls = event.seq, event.category, event.tokens, state.calls
+    seq = event.seq
+    category = event.category
+    price = event.tokens
+    calls = state.calls
     # Built positionally, once for each kind of message: this is the hottest code of a fold.
     if isinstance(event, ToolResult):
         calls = calls.copy()

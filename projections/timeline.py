@@ -211,7 +211,8 @@ def _requested(state: Timeline, answer: Answer) -> Timeline:
     history, tail = state.history, state.requests.tail
     caps = history.caps
     if history.waiting.total:
-        changes, after = history.changes, Step(answer.seq, answer.turn, answer.step)
+        changes = history.changes
+        after = Step(answer.seq, answer.turn, answer.step)
         total = changes.total + history.waiting.total
         for change in history.waiting:
             changes = changes.add(evolve(change, after=after), caps.events)

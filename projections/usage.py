@@ -91,7 +91,8 @@ def apply(state: Bill, event: Event) -> Bill:
 def view(state: Bill, surface: Surface) -> UsageView:
     if state.streaming:
         state = _charge(state, state.streaming, None)
-    own, inherited = total(state.own.values()), total(state.inherited.values())
+    own = total(state.own.values())
+    inherited = total(state.inherited.values())
     return UsageView(own, inherited, state.own, state.inherited, own.cache_hit_rate)
 
 

@@ -83,7 +83,8 @@ def test_fold_then_unfold_gives_the_original_request(log, sent):
 
 def test_truncate_then_rewind_gives_the_original_request_and_counts_nothing_twice(log, sent):
     def counted():
-        views, story = run_json("replay", log)["views"], run_json("transcript", log)["entries"]
+        views = run_json("replay", log)["views"]
+        story = run_json("transcript", log)["entries"]
         told = [entry for entry in story if entry["kind"] != "cut"]
         return views["usage"], views["timeline"]["requests"], told, run_json("cost", log)["total"]
 

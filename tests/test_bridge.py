@@ -35,7 +35,8 @@ def live(runtime, monkeypatch):
     monkeypatch.setenv("DSH_HOME", str(bridged.home))
     for name in ("settings.toml", "memory.jsonl"):
         (our_home / name).unlink(missing_ok=True)
-    bridged.model.aside, bridged.model.is_aside = lambda body: say(HANDOFF), is_extraction
+    bridged.model.aside = lambda body: say(HANDOFF)
+    bridged.model.is_aside = is_extraction
     bridged.model.asides.clear()
     return bridged
 
@@ -153,8 +154,10 @@ def test_a_handoff_reuses_the_loops_prefix_and_a_prompt_waits_for_it(live, sessi
     asked = threading.Event()
     live.model.aside = lambda body: asked.set() or time.sleep(0.5) or say(HANDOFF)
     work(live, session, "early", 1200)
-    loop = live.turn(session, "word " * 600) if not asked.wait(1) else live.model.requests[-1]
+    if not asked.wait(1):
+        live.turn(session, "word " * 600)
     assert asked.wait(30)
+    loop = live.model.requests[-1]
 
     after = told(live.turn(session, "meanwhile"))
 

@@ -131,7 +131,8 @@ def test_time_travel_starts_from_a_near_snapshot_and_is_exact(tmp_path, monkeypa
     monkeypatch.setattr(checkpoints, "SNAPSHOT_BYTES", 50_000)
     monkeypatch.setattr(checkpoints, "FULL_SNAPSHOT_EVERY", 2)
     monkeypatch.setattr(checkpoints, "_LOG_BYTES_PER_STATE_BYTE", 0)
-    log, seen = write_log(tmp_path / "a.zstd", Recipe(300, version, window=40_000)), []
+    log = write_log(tmp_path / "a.zstd", Recipe(300, version, window=40_000))
+    seen = []
     latest = fold_engine.replay(log)
     last = fold_engine.replay(log, [watcher([])]).as_of_seq
 

@@ -24,7 +24,8 @@ class Writer:
 
     def __init__(self, folder):
         self.log = busy_session().write(folder)
-        self.original, self.command = self.log.read_bytes(), ("fold", self.log, "--apply")
+        self.original = self.log.read_bytes()
+        self.command = ("fold", self.log, "--apply")
 
     def reset(self):
         self.log.write_bytes(self.original)
@@ -39,7 +40,8 @@ class Writer:
 class Checkpoints:
     def __init__(self, folder):
         self.log = busy_session().write(folder, compress=False)
-        self.whole, self.command = self.log.read_bytes(), ("replay", self.log, "--json")
+        self.whole = self.log.read_bytes()
+        self.command = ("replay", self.log, "--json")
 
     def reset(self):
         self.log.write_bytes(self.whole[: len(self.whole) // 2])
@@ -132,7 +134,8 @@ def test_forgetting_also_removes_what_a_killed_writer_left(tmp_path):
 
 
 def damaged(data, rng):
-    place, how = rng.randrange(len(data)), rng.choice(["cut", "zero", "flip", "flip"])
+    place = rng.randrange(len(data))
+    how = rng.choice(["cut", "zero", "flip", "flip"])
     if how == "cut":
         return data[:place]
     if how == "zero":
@@ -147,7 +150,8 @@ def damaged(data, rng):
     ("command", "name"), [(["replay"], "*.mdb"), (["recall", "alpha", "--in"], "recall.sqlite3")]
 )
 def test_a_damaged_cache_changes_no_result(tmp_path, command, name):
-    arguments, rng = [*command, busy_session().write(tmp_path), "--json"], Random(1)
+    arguments = [*command, busy_session().write(tmp_path), "--json"]
+    rng = Random(1)
     expected = run(*arguments).output
     assert "alpha" in expected
     for _ in range(2 * FAULTS):
@@ -160,7 +164,8 @@ def test_eight_processes_share_one_cache_and_one_home(tmp_path, host, monkeypatc
     monkeypatch.setenv("DSH_HOME", str(host.home))
     session, rounds, numbers = host.session(), max(2, FAULTS // 4), count()
     host.turn(session, "begin")
-    live, closed = host.settled_log(session), host.adopt(busy_session().write(tmp_path))
+    live = host.settled_log(session)
+    closed = host.adopt(busy_session().write(tmp_path))
     request = host.next_request(closed)
 
     def repeat(*commands, codes=(0,)):

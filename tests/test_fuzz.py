@@ -94,9 +94,18 @@ def test_a_number_too_wide_for_parquet_is_unknown(tmp_path):
     assert pyarrow.parquet.read_table(tmp_path / "sessions.parquet")["window"].null_count == 1
 
 
+def test_true_is_not_a_count_of_tokens(tmp_path):
+    rows = busy_session().rows
+    next(row for row in rows if "usage" in row.get("data", ()))["data"]["usage"]["inputTokens"] = (
+        True
+    )
+    assert "wrong type" in attempt("replay", write_rows(tmp_path / "log.zstd", rows)).stderr
+
+
 @given(st.data(), st.sampled_from([0, 2, 4, 4]), st.randoms(use_true_random=True))
 def test_every_command_survives_any_value_in_any_field(tmp_path_factory, data, version, rng):
-    rows, folder = busy_session(version).rows, tmp_path_factory.mktemp("odd")
+    rows = busy_session(version).rows
+    folder = tmp_path_factory.mktemp("odd")
     kind = rng.choice(sorted({row["type"] for row in rows}))
     holder, key, _ = rng.choice(list(places(rng.choice([r for r in rows if r["type"] == kind]))))
     holder[key] = data.draw(odd_values)

@@ -61,8 +61,14 @@ def test_doctor_finds_what_is_wrong(patch):
     (data_home() / "settings.toml").write_text("[")
     patch.write_text("- id: session-fold\n")
     found = verdicts(code=1)
-    assert (found["installation"], found["settings"], found["other plugins"]) == (
-        "error",
-        "error",
-        "warning",
-    )
+    assert found["installation"] == found["settings"] == "error"
+    assert found["other plugins"] == "warning"
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("0.2.1-rc.2", "ok"), ("0.2.10", "warning")])
+def test_doctor_warns_of_an_untested_host(tmp_path, monkeypatch, version, verdict):
+    (tmp_path / "dsh").write_text(f"#!/bin/sh\necho {version}\n")
+    (tmp_path / "dsh").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    checks = {check["name"]: check["verdict"] for check in run_json("doctor")["checks"]}
+    assert checks["host"] == verdict

@@ -120,7 +120,9 @@ def test_strict_recall_never_shows_another_projects_entry(tmp_path):
 
 
 def test_selection_weighs_score_age_and_project_within_its_limits():
-    now, here, settings = 100 * DAY, memory.Projects(frozenset(["/a"])), Memory()
+    now = 100 * DAY
+    here = memory.Projects(frozenset(["/a"]))
+    settings = Memory()
     entries = [
         Entry("old", "fact", "x", now - 30 * DAY, cwd="/a"),
         Entry("far", "fact", "x", now, cwd="/b"),

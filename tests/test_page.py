@@ -121,10 +121,8 @@ def test_empty_signed_out_and_disconnected_states_say_so(page, tmp_path):
 def test_settings_are_a_draft_that_is_checked_as_it_is_typed(page, tmp_path):
     with Server.of(tmp_path) as server:
         visit(page, server, "settings")
-        field, save = (
-            page.locator("[name='fold.threshold_chars']"),
-            page.get_by_role("button", name="Save"),
-        )
+        field = page.locator("[name='fold.threshold_chars']")
+        save = page.get_by_role("button", name="Save")
         field.fill("100")
         expect(page.get_by_role("alert")).to_contain_text("must exceed")
         expect(save).to_be_disabled()

@@ -21,7 +21,8 @@ THRESHOLD = {"fold.trigger": "threshold"}
 def situation(script, settings=(), later=0, backstop=None, miss_ratio=50):
     folded = Fold(header_of(script.header), [ACTIVITY])
     folded.feed(map(decode, script.events))
-    chosen, rates = changed(Settings(), dict(settings)), miss_ratio and Rates(1, miss_ratio, 0, 200)
+    chosen = changed(Settings(), dict(settings))
+    rates = miss_ratio and Rates(1, miss_ratio, 0, 200)
     return Situation(
         folded.surface, folded.state(ACTIVITY), chosen, script.time + later, backstop, rates
     )

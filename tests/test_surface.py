@@ -54,7 +54,9 @@ def test_context_holds_the_tool_results_that_the_model_received(recorded):
 
 @given(st.lists(st.tuples(st.integers(0, 150), st.floats(0, 1), st.floats(0, 1)), max_size=12))
 def test_chunked_nodes_behave_as_a_list(steps):
-    nodes, plain, fresh = Nodes(), [], (Node(n, "tool", 1, 1, 1, "") for n in range(10_000))
+    nodes = Nodes()
+    plain = []
+    fresh = (Node(n, "tool", 1, 1, 1, "") for n in range(10_000))
     for appends, a, b in steps:
         for _ in range(appends + 1):
             plain.append(next(fresh))

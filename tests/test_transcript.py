@@ -31,7 +31,8 @@ def test_filters_narrow_a_transcript(tmp_path):
 
 
 def test_log_text_stays_text_in_every_format(tmp_path):
-    script, attack = Script(), "```\n</pre><script>x()</script>\x1b[2J\ud83d"
+    script = Script()
+    attack = "```\n</pre><script>x()</script>\x1b[2J\ud83d"
     script.chat(attack, attack, tool=attack, answer=attack)
     script.title(attack)
     log = script.write(tmp_path)

@@ -18,7 +18,8 @@ def foreseen(session: Session, span: tuple[Node, ...]) -> Effect:
 
 
 def ask_for_handoff(session: Session, span: tuple[Node, ...], report: Report) -> Cut:
-    settings, surface = session.situation.settings, session.situation.surface
+    settings = session.situation.settings
+    surface = session.situation.surface
     endpoint = Endpoint(settings.llm, surface.route.model)
     context = context_of(surface, session.bodies, session.validator.next_seq - 1)
     messages = [message for message in context.messages if message["role"] != "system"]

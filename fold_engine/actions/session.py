@@ -1,7 +1,7 @@
 """A session that can be planned against, whether it lies in a file or lives in a host."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from attrs import evolve, frozen
@@ -43,8 +43,8 @@ class Change:
     seq: int
     messages: int
     tokens: int
-    tool: str | None
-    command: str | None
+    tool: str | None = None
+    command: str | None = None
 
 
 @frozen
@@ -110,20 +110,21 @@ def parse_unfold(typed: str) -> Request:
 
 def decide(request: Request, situation: Situation) -> Sequence[Intent]:
     """For every action that needs no model."""
-    deciders: dict[Action, Callable[[], Sequence[Intent]]] = {
-        "fold": lambda: fold.by_hand(situation),
-        "truncate": lambda: truncate.cut_now(situation),
-        "unfold": lambda: (
-            fold.unfold_all(situation.surface)
-            if request.seq is None
-            else fold.unfold(situation.surface, request.seq)
-        ),
-    }
-    return deciders[request.action]()
+    match request:
+        case Request("fold"):
+            return fold.by_hand(situation)
+        case Request("truncate"):
+            return truncate.cut_now(situation)
+        case Request("unfold", None):
+            return fold.unfold_all(situation.surface)
+        case Request("unfold", int(seq)):
+            return fold.unfold(situation.surface, seq)
+    raise ValueError(f"{request.action} needs a model")
 
 
 def handoff_cut(span: tuple[Node, ...], reply: Reply, provider: str, model: str) -> Cut:
-    text, hidden = PREAMBLE + reply.text.strip(), sum(node.tokens for node in span)
+    text = PREAMBLE + reply.text.strip()
+    hidden = sum(node.tokens for node in span)
     if text_tokens(text) + OVERHEAD >= hidden:
         raise Refused(f"The handoff would save nothing: it replaces only {hidden:,} tokens.")
     return Cut(span, "handoff", text, provider, model, reply.usage)
@@ -135,10 +136,10 @@ def _cache_lost(before: Situation, after: Situation) -> int:
 
 
 def _change(intent: Intent) -> Change:
-    if isinstance(intent, Cut | Rewind):
-        what, nodes = (
-            (intent.kind, intent.span) if isinstance(intent, Cut) else ("rewind", intent.nodes)
-        )
-        return Change(what, nodes[0].seq, len(nodes), sum(n.tokens for n in nodes), None, None)
+    match intent:
+        case Cut(nodes, kind):
+            return Change(kind, nodes[0].seq, len(nodes), sum(n.tokens for n in nodes))
+        case Rewind(_, nodes):
+            return Change("rewind", nodes[0].seq, len(nodes), sum(n.tokens for n in nodes))
     node, what = intent.node, "unfold" if isinstance(intent, Restore) else "fold"
     return Change(what, node.origin, 1, node.tokens, node.tool, node.command)

@@ -49,12 +49,10 @@ class CutStatus:
     def __str__(self) -> str:
         switch = f"on, after {self.hours:g} idle hours" if self.enabled and self.hours else "off"
         last = f", the last at {local_time(self.last_cut)}" if self.last_cut else ""
-        due = (
-            f" The next is due at the first prompt after {local_time(self.next_due)}."
-            if self.next_due
-            else ""
-        )
-        return f"The idle cut is {switch}. {plural(self.count, 'cut')} so far{last}.{due}"
+        status = f"The idle cut is {switch}. {plural(self.count, 'cut')} so far{last}."
+        if self.next_due:
+            status += f" The next is due at the first prompt after {local_time(self.next_due)}."
+        return status
 
 
 def load(session: str) -> SessionFile:

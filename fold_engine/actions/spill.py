@@ -51,7 +51,8 @@ def stale_folders(
     for folder in sorted(root.iterdir() if root.is_dir() else ()):
         if folder.is_symlink() or not folder.is_dir() or not _FOLDER_NAME.fullmatch(folder.name):
             continue
-        log, age_days = logs.get(folder.name), (now - folder.stat().st_mtime * 1000) / _DAY_MS
+        log = logs.get(folder.name)
+        age_days = (now - folder.stat().st_mtime * 1000) / _DAY_MS
         is_old = older_than_days is not None and age_days > older_than_days
         if log is None or ((everything or is_old) and not _is_running(log, now)):
             size = sum(file.lstat().st_size for file in folder.iterdir())
@@ -75,7 +76,8 @@ def receipt(folders: list[Stale], applied: bool) -> str:
 def spill_long_results(path: Path, settings: Settings) -> Iterator[str]:
     """Writes every original over the fold threshold, and yields each file's name."""
     with LogFile(path) as log, placing_faults(path):
-        folder, fold = SpillFolder.of(settings, home_of(path), log.header.id), Fold(log.header)
+        folder = SpillFolder.of(settings, home_of(path), log.header.id)
+        fold = Fold(log.header)
         for event in fold.walk(Scan(log, fold.wants)):
             is_original = isinstance(event, ToolResult) and not (event.replaces or event.copy)
             node = next(reversed(fold.surface.nodes)) if is_original else None

@@ -111,7 +111,9 @@ def spent(replay: Replay) -> Spent:
 def cost_of(logs: Iterable[Spent], by: Grouping, prices: PriceTable, period: Period) -> Cost:
     sessions = _each_once(logs)
     roots = _roots(sessions)
-    total, groups, alone = _Sum(), defaultdict[str, _Sum](_Sum), defaultdict[str, _Sum](_Sum)
+    total = _Sum()
+    groups = defaultdict[str, _Sum](_Sum)
+    alone = defaultdict[str, _Sum](_Sum)
     for name, session in sessions.items():
         fixed = {"session": roots[name], "project": sessions[roots[name]].header.cwd or "(none)"}
         for minute in session.view.minutes:

@@ -54,11 +54,7 @@ class Child:
     def handle(self, method: str, params: Json, host: Host) -> Json:
         settings = self._settings.current()
         try:
-            result = (
-                _offer(params)
-                if method == "hello"
-                else self._dispatch(method, params, host, settings)
-            )
+            result = self._dispatch(method, params, host, settings)
         except Exception as error:
             problem = printable(str(error) if isinstance(error, FoldEngineError) else repr(error))
             result = {"tool": problem, "command": {"kind": "error", "text": problem}}.get(method)
@@ -67,6 +63,8 @@ class Child:
         return {"result": result, "timeoutMs": settings.live.timeout_ms}
 
     def _dispatch(self, method: str, params: Json, host: Host, settings: Settings) -> Any:
+        if method == "hello":
+            return _offer(params)
         if not settings.live.enabled:
             if method in ("tool", "command"):
                 raise FoldEngineError("fold-engine is switched off. Its setting is live.enabled.")

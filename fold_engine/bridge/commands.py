@@ -61,6 +61,18 @@ def _queue(live: Live, request: Request) -> str:
     return f"Queued: the next step will {request.action} {what}, {deadline}."
 
 
+def _fold(live: Live, typed: str) -> str:
+    return _queue(live, Request("fold"))
+
+
+def _unfold(live: Live, typed: str) -> str:
+    return _queue(live, parse_unfold(typed))
+
+
+def _config(live: Live, typed: str) -> str:
+    return listing(live.settings)
+
+
 def _folds(live: Live, typed: str) -> str:
     view = fold_index.view(fold_index.Totals(), live.situation.surface)
     total = f"{plural(len(view.folds), 'shortened result')}, saving {view.tokens_saved:,} tokens."
@@ -72,9 +84,8 @@ def _truncate(live: Live, typed: str) -> str:
         case ["now"] if live.situation.activity.turn_has_step:
             return _queue(live, Request("truncate"))
         case ["now"]:
-            return str(
-                live.carry_out(partial(decide, Request("truncate"))) or "There is nothing to cut."
-            )
+            effect = live.carry_out(partial(decide, Request("truncate")))
+            return str(effect or "There is nothing to cut.")
         case ["on", *hours] if len(hours) <= 1:
             session_file.switch_idle_cut(live.id, True, *hours)
         case ["off"]:
@@ -103,11 +114,12 @@ def _context(live: Live, typed: str) -> str:
     parts = [
         f"{name}: {n:,}" for name, n in composition(surface.tokens, surface.route).items() if n
     ]
-    last = progress.load(live.id)
-    notes = [compact.due_note(situation)] * live.settings.compact.auto + (
-        [f"Last handoff: {last.phase}"] if last else []
-    )
-    return "\n".join([f"About {surface.total:,} tokens{fill}.", *parts, *notes])
+    lines = [f"About {surface.total:,} tokens{fill}.", *parts]
+    if live.settings.compact.auto:
+        lines.append(compact.due_note(situation))
+    if last := progress.load(live.id):
+        lines.append(f"Last handoff: {last.phase}")
+    return "\n".join(lines)
 
 
 def _spill_prune(live: Live, typed: str) -> str:
@@ -129,32 +141,14 @@ _TRUNCATE = (
     _truncate,
 )
 COMMANDS = (
-    Command(
-        "fold",
-        "fold",
-        "Fold long tool results",
-        None,
-        lambda live, _: _queue(live, Request("fold")),
-    ),
+    Command("fold", "fold", "Fold long tool results", None, _fold),
     Command("folds", "fold", "List the folded results", None, _folds),
-    Command(
-        "unfold",
-        "fold",
-        "Put a folded result back",
-        "SEQ | all",
-        lambda live, typed: _queue(live, parse_unfold(typed)),
-    ),
+    Command("unfold", "fold", "Put a folded result back", "SEQ | all", _unfold),
     Command("truncate", *_TRUNCATE),
     Command("cut", *_TRUNCATE),
     Command("handoff", "handoff", "Replace the oldest history with a handoff", None, _handoff),
     Command("context", "status", "Show what fills the context", None, _context),
-    Command(
-        "fold-config",
-        "status",
-        "Show fold-engine's settings",
-        None,
-        lambda live, _: listing(live.settings),
-    ),
+    Command("fold-config", "status", "Show fold-engine's settings", None, _config),
     Command(
         "spill-prune",
         "spill",

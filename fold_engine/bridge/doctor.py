@@ -1,6 +1,7 @@
 """Checks on the installation."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -101,26 +102,21 @@ def _host(home: Path) -> tuple[Verdict, str]:
             )
         version = done.stdout.decode(errors="replace").strip() or "of unknown version"
     written = max((generation(log.name) or 0 for log in logs_under(home)), default=None)
-    detail = f"dsh {version}; " + (
-        "no logs yet" if written is None else f"its newest log is v{written}"
-    )
+    logs = "no logs yet" if written is None else f"its newest log is v{written}"
+    detail = f"dsh {version}; {logs}"
     if written not in (None, NEWEST_FORMAT):
         return "warning", f"{detail}. The bridge acts only on v{NEWEST_FORMAT} logs"
-    return (
-        ("ok", detail)
-        if _TESTED_HOST in version or not program
-        else ("warning", f"{detail}. Only {_TESTED_HOST} is tested")
-    )
+    if program and _TESTED_HOST not in re.findall(r"\d+\.\d+\.\d+", version):
+        return "warning", f"{detail}. Only {_TESTED_HOST} is tested"
+    return "ok", detail
 
 
 def _settings(home: Path) -> tuple[Verdict, str]:
     enabled, models = load_settings().live.enabled, load_prices().models
     detail = f"{plural(len(models), 'priced model')}, {len(journal.read().entries)} memories"
-    return (
-        ("ok", detail)
-        if enabled
-        else ("warning", "live.enabled is off, so the bridge does nothing")
-    )
+    if not enabled:
+        return "warning", "live.enabled is off, so the bridge does nothing"
+    return "ok", detail
 
 
 def _cache(home: Path) -> tuple[Verdict, str]:

@@ -89,7 +89,8 @@ class Live:
     @property
     def situation(self) -> Situation:
         with self.mirror.lock:
-            surface, activity = self.mirror.fold.surface, self.mirror.fold.state(ACTIVITY)
+            surface = self.mirror.fold.surface
+            activity = self.mirror.fold.state(ACTIVITY)
         now, route = now_ms(), surface.route
         return Situation(
             surface,

@@ -35,7 +35,8 @@ def serve_mcp(scope_for: Callable[[Settings], Scope], *, everywhere: bool) -> No
 
     async def call(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            text, failed = await asyncio.to_thread(answer, params.name, params.arguments), False
+            text = await asyncio.to_thread(answer, params.name, params.arguments)
+            failed = False
         except (FoldEngineError, OSError) as error:
             text, failed = encodable(str(error)), True
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)

@@ -18,7 +18,8 @@ class BadPatch(ValueError):
 
 
 def with_row(text: str, row: Json) -> str:
-    text, spelled = without_row(text), json.dumps({"insert": [row]}, ensure_ascii=False)
+    text = without_row(text)
+    spelled = json.dumps({"insert": [row]}, ensure_ascii=False)
     rows = _compose(text)
     if rows and rows.flow_style and rows.value:
         end = rows.value[-1].end_mark.index
@@ -91,7 +92,9 @@ def _end_of(node: Any) -> int:
 
 
 def _cut_from_flow(text: str, items: list[Any], node: Any) -> str:
-    index, start, end = items.index(node), node.start_mark.index, node.end_mark.index
+    index = items.index(node)
+    start = node.start_mark.index
+    end = node.end_mark.index
     if index:
         start = items[index - 1].end_mark.index
     elif len(items) > 1:

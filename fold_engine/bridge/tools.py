@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from attrs import frozen
@@ -20,6 +21,7 @@ from projections.fold_index import FOLD_INDEX, Fold
 from projections.ledger import LEDGER
 
 _PAGE_CHARS = 16_000
+_PAGE_LINES = 2000
 _PAGE_ITEMS = 30
 _HITS = 8
 
@@ -70,12 +72,9 @@ def call_tool(name: str, given: Any, scope: Callable[[], Scope], settings: Setti
     tool = next((tool for tool in TOOLS if tool.name == name), None)
     if tool is None or not getattr(settings.tools, tool.switch):
         raise FoldEngineError(f"{name} is switched off in fold-engine's settings.")
-    chosen = (
-        {k: v for k, v in given.items() if k in tool.parameters.split()}
-        if type(given) is dict
-        else {}
-    )
-    arguments = Arguments(**{k: _checked(k, v) for k, v in chosen.items() if v is not None})
+    named = given if type(given) is dict else {}
+    keys = [key for key in tool.parameters.split() if named.get(key) is not None]
+    arguments = Arguments(**{key: _checked(key, named[key]) for key in keys})
     return encodable(tool.answer(arguments, scope(), settings))
 
 
@@ -102,21 +101,21 @@ def _checked(key: str, value: Any) -> Any:
 
 def _recall(given: Arguments, scope: Scope, _: Settings) -> str:
     if given.seq is not None:
-        page = original_page(
-            one_log(scope, given.session), given.seq, given.line, 2000, _PAGE_CHARS
-        )
-        more = (
-            f"\n[#{page.seq} has {page.total_lines} lines. For more, pass line {page.next_line}.]"
-        )
-        return (page.text or f"[#{page.seq} has {page.total_lines} lines.]") + (
-            more if page.next_line else ""
-        )
+        return _original(one_log(scope, given.session), given.seq, given.line)
     if not given.query.strip():
         raise FoldEngineError("Give a query or a seq.")
     lines = [hit_line(hit) for hit in search(given.query, scope, limit=_HITS)]
-    return (
-        "\n".join([*lines, "Pass a hit's seq to read all of it."]) if lines else "Nothing matches."
-    )
+    if not lines:
+        return "Nothing matches."
+    return "\n".join([*lines, "Pass a hit's seq to read all of it."])
+
+
+def _original(log: Path, seq: int, line: int) -> str:
+    page = original_page(log, seq, line, _PAGE_LINES, _PAGE_CHARS)
+    size = f"#{page.seq} has {page.total_lines} lines."
+    if page.next_line:
+        return f"{page.text}\n[{size} For more, pass line {page.next_line}.]"
+    return page.text or f"[{size}]"
 
 
 def _grep(given: Arguments, scope: Scope, _: Settings) -> str:
@@ -132,12 +131,8 @@ def _list(given: Arguments, scope: Scope, _: Settings) -> str:
         + one_line(b.preview)
         for b in reversed(replay.view(LEDGER).blocks)
     )
-    return _page(
-        blocks
-        if given.what == "ledger"
-        else map(fold_line, reversed(replay.view(FOLD_INDEX).folds)),
-        given.skip,
-    )
+    folds = map(fold_line, reversed(replay.view(FOLD_INDEX).folds))
+    return _page(blocks if given.what == "ledger" else folds, given.skip)
 
 
 def _status(given: Arguments, scope: Scope, _: Settings) -> str:

@@ -103,10 +103,8 @@ def compact(
     """Replace the oldest history with a handoff document."""
     log = open_closed_log(find_log(session), load_settings())
     situation = log.session.situation
-    span, notes = (
-        compact_policy.span_to_replace(situation, keep),
-        [compact_policy.due_note(situation)],
-    )
+    span = compact_policy.span_to_replace(situation, keep)
+    notes = [compact_policy.due_note(situation)]
     if not span:
         notes.append("The whole context lies in the kept tail. --keep makes that smaller.")
         _carry_out(log, [], apply, as_json, notes)

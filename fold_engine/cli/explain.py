@@ -86,7 +86,8 @@ def transcript(
     chosen = Filter(_turn_range(turns) if turns else None, tools, errors)
     with progress_bar("Replaying") as progress:
         replay = replay_log(find_log(session), [CAPTION], progress=progress)
-    title, entries = replay.view(CAPTION).title or replay.header.id, entries_of(replay, chosen)
+    title = replay.view(CAPTION).title or replay.header.id
+    entries = entries_of(replay, chosen)
     is_html = kind == "html" or (not kind and output and output.suffix in (".html", ".htm"))
     document = (documents.html if is_html else documents.markdown)(title, entries)
     if as_json:
@@ -106,7 +107,12 @@ def transcript(
 
 @click.command()
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
-@click.option("--by", type=click.Choice(["session", "day", "model", "project"]), default="session")
+@click.option(
+    "--by",
+    type=click.Choice(["session", "day", "model", "project"]),
+    default="session",
+    show_default=True,
+)
 @click.option("--since", metavar="WHEN", help="A date, or a date and time, such as 2026-09-01.")
 @click.option("--until", metavar="WHEN", help="As --since. A date includes that whole day.")
 @click.option("--timezone", "--tz", "zone", metavar="NAME", help="Such as UTC.  [default: local]")

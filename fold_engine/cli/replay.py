@@ -76,20 +76,16 @@ def replay(
     as_json: bool,
 ) -> None:
     """Show what fills the context, how it grew and what was removed."""
-    path, projections = (
-        find_log(session),
-        select(load_settings(), only.replace(",", " ").split(), extra),
-    )
+    path = find_log(session)
+    projections = select(load_settings(), only.replace(",", " ").split(), extra)
     if salvage:
         from fold_engine.analysis.salvage import salvage_log
 
         result, salvaged = salvage_log(path, projections, at)
     else:
         with progress_bar("Replaying") as progress:
-            result, salvaged = (
-                replay_log(path, projections, at, cache=not no_cache, progress=progress),
-                None,
-            )
+            result = replay_log(path, projections, at, cache=not no_cache, progress=progress)
+            salvaged = None
     _report(result, as_json, salvaged)
 
 
@@ -128,7 +124,8 @@ def context(
         at = chosen_seq(path, at, turn, step, cache=cache)
         result = replay_log(path, (), at, cache=cache, progress=progress)
     _warn_if_torn(result)
-    sent, changes = context_of(result.surface, result.records, result.as_of_seq), None
+    sent = context_of(result.surface, result.records, result.as_of_seq)
+    changes = None
     if diff or since is not None:
         since = previous_request(path, result.as_of_seq, cache=cache) if since is None else since
         changes = difference(replay_log(path, (), since, cache=cache), result)

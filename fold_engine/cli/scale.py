@@ -82,11 +82,11 @@ def bench(session: str | None, extra: tuple[str, ...], as_json: bool) -> None:
 
 @click.command(context_settings={"show_default": True})
 @click.argument("output", type=click.Path(path_type=Path))
-@click.option("--requests", type=click.IntRange(1), default=2000)
-@click.option("--format", "version", type=click.Choice([0, 4]), default=4)
+@click.option("--requests", type=click.IntRange(1), default=2000, help="Its length.")
+@click.option("--format", "version", type=click.Choice([0, 4]), default=4, help="The log format.")
 @click.option("--shape", type=click.Choice(get_args(Shape)), default="compact")
-@click.option("--window", type=click.IntRange(8000), default=262_144)
-@click.option("--seed", type=int, default=1)
+@click.option("--window", type=click.IntRange(8000), default=262_144, help="In tokens.")
+@click.option("--seed", type=int, default=1, help="The same seed gives the same log.")
 @json_option
 def synth(
     output: Path,
@@ -97,7 +97,10 @@ def synth(
     seed: int,
     as_json: bool,
 ) -> None:
-    """Generate a log, in a folder or as a file (compressed if it ends in .zstd)."""
+    """Generate a log of any size.
+
+    OUTPUT is an existing folder or a new file, which is compressed if its name ends in .zstd.
+    """
     recipe = Recipe(requests, version, shape, seed, window)
     path = output / recipe.file_name if output.is_dir() else output
     if path.exists():

@@ -48,7 +48,9 @@ def simulate(
     as_json: bool,
 ) -> None:
     """Show what each context policy would have cost on your sessions."""
-    settings, table, logs = load_settings(), load_prices(prices), find_logs(*paths)
+    settings = load_settings()
+    table = load_prices(prices)
+    logs = find_logs(*paths)
     if model and model not in table.models:
         raise FoldEngineError(
             f"{model} has no price. Choose from {', '.join(table.models)}, or add it."
@@ -63,10 +65,8 @@ def simulate(
         return list(over_logs(workers, partial(simulate_log, scenario), logs, errors))
 
     policies = [p for p in standard_policies(settings) if not names or p.name in names]
-    simulation, tuning = (
-        summarise(policies, run(policies)),
-        tune_settings(settings, run) if tune else None,
-    )
+    simulation = summarise(policies, run(policies))
+    tuning = tune_settings(settings, run) if tune else None
     if as_json:
         print_json(to_json(simulation) | {"tuning": to_json(tuning), "errors": errors})
     else:

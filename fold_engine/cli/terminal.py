@@ -63,7 +63,9 @@ def percent(share: float | None) -> str:
 
 
 def stacked_bar(parts: Mapping[str, int], capacity: int, width: int) -> Text:
-    bar, filled, scale = Text(), 0, width / max(capacity, sum(parts.values()), 1)
+    bar = Text()
+    filled = 0
+    scale = width / max(capacity, sum(parts.values()), 1)
     for name, tokens in parts.items():
         filled += tokens
         _, colour, glyph = PARTS[name]

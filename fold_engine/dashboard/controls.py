@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 from attrs import frozen
 from starlette.requests import Request as WebRequest
@@ -44,7 +45,8 @@ async def status(request: WebRequest) -> Json:
 
 
 async def switch_idle_cut(request: WebRequest) -> Json:
-    switch, name = await body_of(request, Switch), session_of(request).row.listed.id
+    switch = await body_of(request, Switch)
+    name = session_of(request).row.listed.id
     await asyncio.to_thread(session_file.switch_idle_cut, name, switch.enabled, switch.hours)
     return await status(request)
 
@@ -60,21 +62,19 @@ async def act(request: WebRequest) -> Json:
 
 
 def _act(log: ClosedLog, asked: Asked) -> Json:
-    session, request, outcome = log.session, Request(asked.action, asked.seq), "preview"
-    is_compaction = asked.action == "compact"
-    plan = session.plan([] if is_compaction else decide(request, session.situation))
-    effect = (
-        foreseen(session, span_to_replace(session.situation))
-        if is_compaction
-        else session.effect(plan)
-    )
+    session = log.session
+    request = Request(asked.action, asked.seq if asked.action == "unfold" else None)
+    if asked.action == "compact":
+        effect = foreseen(session, span_to_replace(session.situation))
+        confirm, outcome = partial(_require_idle, log), "started"
+    else:
+        plan = session.plan(decide(request, session.situation))
+        effect = session.effect(plan)
+        confirm, outcome = partial(log.apply, plan), "applied"
+    if not (asked.apply and effect.changes):
+        return {"outcome": "preview", **to_json(effect)}
     try:
-        if asked.apply and effect.changes and is_compaction:
-            _require_idle(log)
-            outcome = "started"
-        elif asked.apply and effect.changes:
-            log.apply(plan)
-            outcome = "applied"
+        confirm()
     except Held:
         session_file.enqueue(session.header.id, request, session.situation.settings)
         outcome = "queued"

@@ -19,7 +19,7 @@ from fold_engine.runtime.context import difference, previous_request
 from fold_engine.runtime.replay import replay_log
 from projections.core.events import Message
 from projections.core.jsontext import Json
-from projections.core.nodes import composition
+from projections.core.nodes import Node, composition
 from projections.core.tokens import OVERHEAD, json_tokens
 
 
@@ -32,11 +32,10 @@ async def message(request: Request) -> Json:
 
 
 async def cost(request: Request) -> Json:
-    logs, prices = [spent(await latest(request))], hub_of(request).prices.current()
-    by_day, by_model = (
-        cost_of(logs, "day", prices, Period()),
-        cost_of(logs, "model", prices, Period()),
-    )
+    logs = [spent(await latest(request))]
+    prices = hub_of(request).prices.current()
+    by_day = cost_of(logs, "day", prices, Period())
+    by_model = cost_of(logs, "model", prices, Period())
     return {**to_json(by_day), "models": to_json(by_model.rows)}
 
 
@@ -50,7 +49,8 @@ async def audit(request: Request) -> Json:
 
 async def simulation(request: Request) -> Json:
     hub, window = hub_of(request), number(request, "window")
-    policies, model = standard_policies(hub.settings.current()), request.query_params.get("model")
+    policies = standard_policies(hub.settings.current())
+    model = request.query_params.get("model")
     scenario = Scenario(
         hub.prices.current(), hub.settings.current(), policies, max(0, window or 0) or None, model
     )
@@ -86,11 +86,9 @@ def _message(path: Path, seq: int) -> Json:
     event = decode(record)
     if not isinstance(event, Message):
         raise HTTPException(404, f"Seq {seq} is not a message.")
-    hid = (
-        replay_log(path, (), seq - 1).surface.nodes.between(*event.replaces)
-        if event.replaces
-        else ()
-    )
+    hid: tuple[Node, ...] = ()
+    if event.replaces:
+        hid = replay_log(path, (), seq - 1).surface.nodes.between(*event.replaces)
     return {"seq": seq, "text": readable_record(record), "hid": to_json(hid)}
 
 

@@ -64,7 +64,8 @@ class Followed:
     def audit_summary(self) -> Json | None:
         if self.audit is None:
             return None
-        report, stale = self.audit.report, self.audit.fingerprint != self.row.fingerprint
+        report = self.audit.report
+        stale = self.audit.fingerprint != self.row.fingerprint
         return {"resumable": report.resumable, "findings": len(report.findings), "stale": stale}
 
     async def refresh(self, settings: Settings, prices: PriceTable) -> None:

@@ -38,11 +38,11 @@ def application(root: Path, token: str, hosts: Sequence[str] = ()) -> Starlette:
         Route("/", lambda _: FileResponse(_STATIC / "index.html")),
         Route("/static/plotly.js", lambda _: FileResponse(_plotly())),
         Mount("/static", StaticFiles(directory=_STATIC)),
-        *(
-            route
-            for part in (feeds, details, controls, preferences, remembering)
-            for route in part.ROUTES
-        ),
+        *feeds.ROUTES,
+        *details.ROUTES,
+        *controls.ROUTES,
+        *preferences.ROUTES,
+        *remembering.ROUTES,
     ]
     app = Starlette(routes=routes, middleware=[Middleware(Guard, token, hosts)], lifespan=lifespan)
     app.state.hub = hub

@@ -26,10 +26,8 @@ def json_route(method: str, path: str, answer: Callable[[Request], Awaitable[Any
         try:
             return json_response(await answer(request))
         except (FoldEngineError, OSError) as error:
-            status = (
-                409 if isinstance(error, Refused) else 422 if isinstance(error, BadLog) else 400
-            )
-            return json_response({"error": str(error), "key": getattr(error, "key", None)}, status)
+            problem = {"error": str(error), "key": getattr(error, "key", None)}
+            return json_response(problem, _status_of(error))
         except HTTPException as error:
             return json_response({"error": error.detail}, error.status_code)
 
@@ -75,6 +73,12 @@ async def body_of(request: Request, shape: type[T]) -> T:
         return _STRICT.structure(loads_or_none(data), shape)
     except (cattrs.BaseValidationError, TypeError, ValueError) as error:
         raise HTTPException(400, "; ".join(cattrs.transform_error(error))) from None
+
+
+def _status_of(error: Exception) -> int:
+    if isinstance(error, Refused):
+        return 409
+    return 422 if isinstance(error, BadLog) else 400
 
 
 def _exactly(value: object, kind: type) -> object:

@@ -61,7 +61,9 @@ def _plain(file: BinaryIO) -> Iterator[Line | Damage]:
 
 
 def _framed(file: BinaryIO) -> Iterator[Line | Damage]:
-    decompressor, splitter, numbers = zstandard.ZstdDecompressor(), LineSplitter(), count(1)
+    decompressor = zstandard.ZstdDecompressor()
+    splitter = LineSplitter()
+    numbers = count(1)
     size, offset = file.seek(0, 2), 0
     while offset < size:
         frame = offset

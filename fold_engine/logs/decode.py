@@ -64,7 +64,11 @@ def _answer(row: Json, raw: Json | bytes) -> e.Event:
     data = row["data"]
     message = data.get("message", data)
     blocks = message["content"]
-    tokens, chars, images, preview, calls = OVERHEAD if blocks else 0, 0, 0, "", {}
+    tokens = OVERHEAD if blocks else 0
+    chars = 0
+    images = 0
+    preview = ""
+    calls = {}
     for block in blocks:
         kind = block["type"]
         if kind == "tool-call":
@@ -145,7 +149,9 @@ def _turn_end(row: Json, raw: Json | bytes) -> e.Event:
 
 def _request_header(row: Json, raw: Json | bytes) -> e.Event:
     header = row["data"]["header"]
-    config, system, tools = header["config"], header.get("system"), header.get("tools") or []
+    config = header["config"]
+    system = header.get("system")
+    tools = header.get("tools") or []
     return e.RequestHeader(
         row["type"], row["seq"], row["time"], raw,
         provider=_text(config.get("provider")),
@@ -225,8 +231,9 @@ def usage_of(usage: Json | None) -> e.Usage | None:
     if usage is None:
         return None
     uncached, output = usage["inputTokens"], usage["outputTokens"]
-    read, written = usage.get("cacheReadTokens", 0), usage.get("cacheWriteTokens", 0)
-    if type(uncached + read + written + output) is not int:
+    read = usage.get("cacheReadTokens", 0)
+    written = usage.get("cacheWriteTokens", 0)
+    if not type(uncached) is type(read) is type(written) is type(output) is int:
         raise TypeError
     return e.Usage(uncached, read, written, output)
 

@@ -110,7 +110,8 @@ def with_subagents(names: Iterable[str]) -> Iterator[str | Path]:
         yield name
         if name == "latest" or not os.path.exists(Path(name).expanduser()):  # noqa: PTH110
             log = find_log(name)
-            others, family = {p: read_header(p) for p in _siblings(log)}, {session_id(log)}
+            others = {p: read_header(p) for p in _siblings(log)}
+            family = {session_id(log)}
             while born := {
                 p: h for p, h in others.items() if h and h.subagent and h.parent in family
             }:

@@ -77,7 +77,10 @@ class RowReader:
 
     def events(self, lines: list[bytes]) -> list[Event]:
         events: list[Event] = []
-        skips, decoders, until, seq = self._skips, self._decoders, self._until, self.next_seq
+        skips = self._skips
+        decoders = self._decoders
+        until = self._until
+        seq = self.next_seq
         cut_streams = not self._strict
         for line in lines:
             if seq > until:

@@ -44,7 +44,8 @@ def host_lock(log: Path) -> Iterator[None]:
 
 def append(log: Path, records: Sequence[Json]) -> None:
     """Call under `host_lock`. Not in place, because the host applies part of a torn frame."""
-    real, lines = log.resolve(), b"".join([dumps(record) + b"\n" for record in records])
+    real = log.resolve()
+    lines = b"".join([dumps(record) + b"\n" for record in records])
     remove_leftovers(real)
     with real.open("rb") as old, replacing(real) as new:
         status, compressed = os.fstat(old.fileno()), is_compressed(old)

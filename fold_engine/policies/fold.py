@@ -21,10 +21,10 @@ def before_step(situation: Situation) -> list[Shorten]:
     if not settings.auto or situation.activity.compaction_open:
         return []
     if settings.trigger == "payback":
-        return [
-            Shorten(node) for node in worth_folding(situation, lambda: _old_candidates(situation))
-        ]
-    found, window = _old_candidates(situation), situation.surface.route.window
+        worthwhile = worth_folding(situation, lambda: _old_candidates(situation))
+        return [Shorten(node) for node in worthwhile]
+    found = _old_candidates(situation)
+    window = situation.surface.route.window
     limit = settings.at_ratio * window if window else settings.at_tokens
     is_due = situation.pressure >= limit or len(found) >= settings.min_candidates
     return [Shorten(node) for node in found[: settings.max_per_pass]] if is_due else []
@@ -40,10 +40,8 @@ def on_overflow(situation: Situation) -> list[Shorten]:
     """The request was too large. If older turns have nothing to give, the running one must."""
     if situation.activity.compaction_open:
         return []
-    seen = (
-        n for n in _candidates(situation, situation.surface.turn + 1) if _was_seen(situation, n)
-    )
-    return by_hand(situation) or [Shorten(node) for node in seen]
+    every = _candidates(situation, situation.surface.turn + 1)
+    return by_hand(situation) or [Shorten(node) for node in every if _was_seen(situation, node)]
 
 
 def on_arrival(situation: Situation) -> list[Shorten]:
@@ -86,9 +84,8 @@ def _old_candidates(situation: Situation) -> list[Node]:
     activity = situation.activity
     starting = [situation.surface.turn] if activity.turn_open and not activity.turn_has_step else []
     newest_first = chain(starting, (turn for turn, _ in reversed(activity.turns)))
-    return _candidates(
-        situation, min(islice(newest_first, situation.settings.fold.keep_turns), default=0)
-    )
+    kept = islice(newest_first, situation.settings.fold.keep_turns)
+    return _candidates(situation, min(kept, default=0))
 
 
 def _candidates(situation: Situation, before_turn: int) -> list[Node]:

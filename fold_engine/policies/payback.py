@@ -56,7 +56,8 @@ def _starts(situation: Situation, candidates: list[Node], cached: int) -> list[_
     for node in situation.surface.nodes:
         positions[node.seq] = position
         position += node.tokens
-    turns, requests = tuple(activity.turns), activity.sent.number if activity.sent else 0
+    turns = tuple(activity.turns)
+    requests = activity.sent.number if activity.sent else 0
 
     starts, saved, saved_in_cache, rent = [], 0, 0, 0
     for index, node in reversed(list(enumerate(candidates))):

@@ -60,7 +60,9 @@ class _Writer:
     def __init__(
         self, situation: Situation, bodies: dict[int, Json], next_seq: int, spill_file: SpillFile
     ) -> None:
-        self.situation, self.bodies, self.spill_file = situation, bodies, spill_file
+        self.situation = situation
+        self.bodies = bodies
+        self.spill_file = spill_file
         self.next_seq = next_seq
         self.records: list[Json] = []
         self.spills: dict[str, str] = {}
@@ -86,10 +88,8 @@ class _Writer:
 
     def shorten(self, intent: Shorten) -> bool:
         node, settings = intent.node, self.situation.settings
-        original, path = (
-            record_text(self.bodies[node.origin]),
-            self.spill_file(node.origin, node.tool),
-        )
+        original = record_text(self.bodies[node.origin])
+        path = self.spill_file(node.origin, node.tool)
         if intent.kind == "folded":
             stub = stubs.folded(original, node.origin, node, path, settings.fold)
         else:

@@ -73,7 +73,8 @@ def extract(
     answer = ask(_REQUEST.format(limit=settings.max_per_turn, turn=dumps(said).decode()))
     prompts = " ".join(item["text"] for item in said if item["from"] == "human")
     found = list(_entries(answer, prompts))[: settings.max_per_turn]
-    seqs, (repository, branch) = tuple(m.seq for m in turn.messages), git_place(header.cwd)
+    seqs = tuple(m.seq for m in turn.messages)
+    repository, branch = git_place(header.cwd)
     origin: dict[str, Any] = {"model": model, "session": header.id, "seqs": seqs, "cwd": header.cwd}
     entries = [evolve(entry, **origin, repository=repository, branch=branch) for entry in found]
     return journal.add(
@@ -92,9 +93,8 @@ def git_place(cwd: str | None) -> tuple[str | None, str | None]:
     """The repository's shared folder, which its worktrees have in common, and the branch."""
     if not cwd or not Path(cwd).is_absolute():
         return None, None
-    return _git(cwd, "rev-parse", "--path-format=absolute", "--git-common-dir"), _git(
-        cwd, "branch", "--show-current"
-    )
+    repository = _git(cwd, "rev-parse", "--path-format=absolute", "--git-common-dir")
+    return repository, _git(cwd, "branch", "--show-current")
 
 
 def _git(cwd: str, *arguments: str) -> str | None:
@@ -120,8 +120,7 @@ def _entries(answer: str, prompts: str) -> Iterator[Entry]:
             case {"type": kind, "text": str(text)} if kind in KINDS and text not in seen:
                 quote = " ".join(str(item.get("quote") or "").split())
                 is_quoted = len(quote) >= _SHORTEST_QUOTE and quote in " ".join(prompts.split())
-                if 0 < len(text.strip()) <= journal.MAX_ENTRY_CHARS and (
-                    is_quoted or kind != "preference"
-                ):
+                fits = 0 < len(text.strip()) <= journal.MAX_ENTRY_CHARS
+                if fits and (is_quoted or kind != "preference"):
                     seen.add(text)
                     yield journal.new_entry(kind, text)

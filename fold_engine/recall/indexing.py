@@ -71,7 +71,8 @@ def _index_log(index: Index, path: Path) -> None:
         if done and done.stamp.size == log.stat.st_size:
             return
         states = {SURFACE.name: codec.decode(done.surface.encode(), Surface)} if done else {}
-        fold, last_seq = Fold(log.header, (), states), done.last_seq if done else -1
+        fold = Fold(log.header, (), states)
+        last_seq = done.last_seq if done else -1
         scan = Scan(log, fold.wants, done.position if done else START)
         position, surface = scan.position, fold.surface
         try:

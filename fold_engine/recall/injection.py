@@ -20,7 +20,9 @@ SOURCE = "fold-engine-memory"
 def text_to_inject(
     situation: Situation, bodies: Bodies, cwd: str | None, prompt: str
 ) -> str | None:
-    settings, memories, shown = situation.settings.memory, journal.read(), None
+    settings = situation.settings.memory
+    memories = journal.read()
+    shown = None
     nodes = tuple(situation.surface.nodes)
     if last := max((node.seq for node in nodes if node.source == SOURCE), default=None):
         record = bodies([last])[last]

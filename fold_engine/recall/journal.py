@@ -108,14 +108,13 @@ def _events(path: Path, text: str) -> Iterator[Event]:
 
 
 def _event(number: int, row: Json) -> Event:
-    head, data = (row["type"], number, int(row["time"]), row), {**row["data"]}
+    head = (row["type"], number, int(row["time"]), row)
+    data = {**row["data"]}
     if row["type"] == "memory/entry":
         return Remembered(*head, cattrs.structure(data, Entry))
-    return (
-        Mined(*head, str(data["session"]), int(data["turn"]))
-        if row["type"] == "memory/mined"
-        else Event(*head)
-    )
+    if row["type"] == "memory/mined":
+        return Mined(*head, str(data["session"]), int(data["turn"]))
+    return Event(*head)
 
 
 def _row(kind: str, data: Json) -> Json:

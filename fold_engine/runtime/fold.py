@@ -86,7 +86,9 @@ class Fold:
         return any(reader.subscribes(kind, logged_type) for reader in readers)
 
     def feed(self, events: Iterable[Event]) -> None:
-        surface, routes, apply_surface = self.surface, self._routes, SURFACE.apply
+        surface = self.surface
+        routes = self._routes
+        apply_surface = SURFACE.apply
         try:
             for event in events:
                 _assign(event, "surface", surface)

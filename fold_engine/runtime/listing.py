@@ -42,7 +42,9 @@ def list_log(path: Path) -> Listed:
 
 
 def listed(replay: Replay) -> Listed:
-    header, caption, surface = replay.header, replay.view(CAPTION), replay.surface
+    header = replay.header
+    caption = replay.view(CAPTION)
+    surface = replay.surface
     return Listed(
         header.id, str(replay.path), header.cwd, header.parent, header.subagent, header.format,
         caption.active_at, caption.title, caption.running, surface.total, surface.route.window,

@@ -111,7 +111,8 @@ class _Handler(BaseHTTPRequestHandler):
                 start = block | {"id": f"call_{next(self.server.call_ids)}", "input": {}}
                 deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
             else:
-                start, deltas = {"type": kind, kind: ""}, [block | {"type": f"{kind}_delta"}]
+                start = {"type": kind, kind: ""}
+                deltas = [block | {"type": f"{kind}_delta"}]
             if kind == "thinking":
                 deltas.append({"type": "signature_delta", "signature": "signed"})
             yield {"type": "content_block_start", "index": index, "content_block": start}

@@ -46,7 +46,10 @@ def write_rows(path, rows, per_frame=4):
 
 class Script:
     def __init__(self, version=4, window=100_000, model=FLASH, time=START, **header):
-        self.version, self.window, self.model, self.time = version, window, model, time
+        self.version = version
+        self.window = window
+        self.model = model
+        self.time = time
         self.header = {"type": "session", "version": version, "id": "session-1"}
         self.header |= {"createdAt": time, "cwd": "/work", "delegationDepth": 0}
         self.header |= ({"isSeeded": False} if version >= 2 else {}) | header

@@ -25,7 +25,8 @@ class Server:
             [*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, text=True
         )
         self.link = self.process.stdout.readline().split()[1]
-        self.port, self.token = urlsplit(self.link).port, self.link.partition("=")[2]
+        self.port = urlsplit(self.link).port
+        self.token = self.link.partition("=")[2]
 
     @classmethod
     def of(cls, path, port=0):

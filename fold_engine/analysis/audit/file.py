@@ -49,7 +49,8 @@ def validate_log(path: Path) -> tuple[Report, Validator | None]:
             counts[kind := (finding.code, finding.severity)] += 1
             findings += [finding] if counts[kind] <= _MAX_FINDINGS else []
         findings += [_located(finding, file) for finding in validator.finish()]
-    header, resumable = validator.header, all(f.severity != "error" for f in findings)
+    header = validator.header
+    resumable = all(f.severity != "error" for f in findings)
     return Report(
         str(path), header.id, header.format, validator.next_seq, resumable, findings
     ), validator
@@ -69,7 +70,8 @@ def _read_header(first: list[Line | Damage]) -> tuple[Validator | None, list[Fin
         return None, bad("the first line is not a session header")
     if not 0 <= row["version"] <= NEWEST_FORMAT:
         return None, bad(f"log format version {row['version']} is unknown", "unknown-version")
-    shape, validator = header_shape(row["version"]), Validator(header_of({"id": ""} | row))
+    shape = header_shape(row["version"])
+    validator = Validator(header_of({"id": ""} | row))
     if line.data.startswith(BOM_UTF8):
         return validator, bad("the file starts with a byte-order mark")
     if problem := misfit(row, shape):
@@ -108,7 +110,8 @@ def _row_findings(
                 return
             may_drop_tail = False
         if fault and is_blank:
-            findings, seen_blank = [] if seen_blank else [validator.finding(fault, row)], True
+            findings = [] if seen_blank else [validator.finding(fault, row)]
+            seen_blank = True
         else:
             findings = validator.check_event(row, fault)
         if suspect and type(row) is dict:

@@ -104,7 +104,9 @@ class Lifecycle:
 
     def _end_step(self, data: Json) -> None:
         self._in_step("step/end", data)
-        unanswered, self.step, self.calls = next(iter(self.calls), None), None, {}
+        unanswered = next(iter(self.calls), None)
+        self.step = None
+        self.calls = {}
         require(unanswered is None, f"the step ends with no result for the call {unanswered}")
 
     def _in_turn(self, what: str) -> None:
@@ -158,7 +160,8 @@ class Lifecycle:
 
     def _compact(self, kind: str, data: Json) -> None:
         if kind == "compaction/start":
-            earlier, self.compaction = self.compaction, _Compaction(_names(data), data["turn"])
+            earlier = self.compaction
+            self.compaction = _Compaction(_names(data), data["turn"])
             self.finish()
             require(earlier is None, "a compaction starts while another is open")
             require(data["turn"] == self.turn, "the compaction does not name the open turn")

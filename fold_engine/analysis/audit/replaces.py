@@ -99,7 +99,8 @@ class Replaces:
             raise Fault("bad-replace", "surfaceOp is neither an append nor a replace")
         event = decode(row)
         assert isinstance(event, Message)
-        before, removed = self.surface, self._span(*event.replaces) if event.replaces else ()
+        before = self.surface
+        removed = self._span(*event.replaces) if event.replaces else ()
         self.surface = SURFACE.apply(before, event)
         self.facts[event.seq] = facts = _facts(row, event)
         gone = [self.facts.pop(node.seq, facts) for node in removed]  # Seqs may have overlapped.
@@ -143,7 +144,8 @@ class Replaces:
         """Whether the event cites a seq."""
         if "sourceEventSeqs" not in row:
             return lambda seq: False
-        entries, is_answer = row["sourceEventSeqs"], row["type"] == "assistant/message"
+        entries = row["sourceEventSeqs"]
+        is_answer = row["type"] == "assistant/message"
         code = "bad-event" if row["surfaceOp"] == "append" else "bad-replace"
         if is_answer and self.version >= 2:
             raise Fault(code, "an answer cannot have sourceEventSeqs")
@@ -170,7 +172,8 @@ class Replaces:
             raise Fault("bad-replace", "shadowedSeqs is not the range that it names", since=4)
         if _takes_head(self.surface, nodes):
             raise Fault("bad-replace", "it shadows the system prompt", since=4)
-        true, claimed = sum(node.tokens for node in nodes), data.get("shadowedTokenCount")
+        true = sum(node.tokens for node in nodes)
+        claimed = data.get("shadowedTokenCount")
         # Migration to v4 makes each result cheaper, and keeps the old claim.
         migrated = true + OVERHEAD * sum(node.category == "tool" for node in nodes)
         if type(claimed) is int and claimed != true and (self.version, claimed) != (4, migrated):

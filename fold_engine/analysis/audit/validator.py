@@ -51,7 +51,8 @@ class Validator:
     def judge(self, proposed: Iterable[Json]) -> list[Finding]:
         """The errors that the log would have with these records added. Nothing here changes."""
         trial = copy(self)
-        trial.lifecycle, trial._references = _copied(self.lifecycle), _copied(self._references)
+        trial.lifecycle = _copied(self.lifecycle)
+        trial._references = _copied(self._references)
         trial._replaces, trial._unknown_types = _copied(self._replaces), set()
         findings = [finding for row in proposed for finding in trial.check(row)] + trial.finish()
         return [finding for finding in findings if finding.severity == "error"]

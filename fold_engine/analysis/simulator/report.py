@@ -54,25 +54,24 @@ class Simulation:
 
 
 def summarise(policies: Sequence[Policy], logs: Iterable[Simulated]) -> Simulation:
-    totals, modelled, recorded = [Meter() for _ in policies], Meter(), Meter()
+    totals = [Meter() for _ in policies]
+    modelled = Meter()
+    recorded = Meter()
     notes, sessions, longest = set[str](), 0, 0
     for log in logs:
         sessions, notes = sessions + 1, notes | log.notes
-        for total, meter in zip(
-            [*totals, modelled, recorded], [*log.meters, log.modelled, log.recorded], strict=True
-        ):
+        modelled.absorb(log.modelled)
+        recorded.absorb(log.recorded)
+        for total, meter in zip(totals, log.meters, strict=True):
             total.absorb(meter)
-            total.series = meter.series if log.meters[0].requests > longest else total.series
+            if meter.requests > longest:
+                total.series = meter.series
         longest = max(longest, log.meters[0].requests)
     if totals[0].usd is None:
         notes.add("A model has no price, so dollars are unknown. --model prices it as another.")
-    errors = (
-        _ratio(modelled.usd, recorded.usd),
-        _ratio(modelled.used.prompt, recorded.used.prompt),
-    )
-    calibration = Calibration(
-        modelled.usd, recorded.usd, *(None if r is None else r - 1 for r in errors)
-    )
+    usd_error = _error(modelled.usd, recorded.usd)
+    tokens_error = _error(modelled.used.prompt, recorded.used.prompt)
+    calibration = Calibration(modelled.usd, recorded.usd, usd_error, tokens_error)
     outcomes = [_outcome(p, meter, totals[0]) for p, meter in zip(policies, totals, strict=True)]
     return Simulation(sessions, totals[0].requests, outcomes, calibration, [CAVEAT, *sorted(notes)])
 
@@ -86,6 +85,11 @@ def _outcome(policy: Policy, meter: Meter, baseline: Meter) -> Outcome:
         _ratio(used.cache_read, used.prompt), meter.peak, meter.compactions, meter.prunes,
         meter.folds, read_back and min(1, read_back), meter.series,
     )  # fmt: skip
+
+
+def _error(modelled: float | None, recorded: float | None) -> float | None:
+    ratio = _ratio(modelled, recorded)
+    return None if ratio is None else ratio - 1
 
 
 def _ratio(part: float | None, whole: float | None) -> float | None:

@@ -134,12 +134,9 @@ class Run:
             self.carry_out(fold.before_step(situation), situation)
 
     def _play_the_host(self, situation: Situation, threshold: int) -> Situation:
-        long = (
-            n
-            for n in situation.surface.nodes
-            if n.category == "tool" and n.chars > HOST_PRUNE_CHARS
-        )
-        situation = self.carry_out([Prune(node) for node in long if not node.rich], situation)
+        results = (n for n in situation.surface.nodes if n.category == "tool" and not n.rich)
+        prunes = [Prune(node) for node in results if node.chars > HOST_PRUNE_CHARS]
+        situation = self.carry_out(prunes, situation)
         if situation.pressure < threshold:
             return situation
         tail = int(HOST_KEEP_RATIO * (situation.surface.route.window or 0))

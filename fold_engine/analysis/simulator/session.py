@@ -47,7 +47,9 @@ def simulate_log(scenario: Scenario, path: Path) -> Simulated:
             scenario.prices, spill.file, scenario.window, scenario.model, inherited_events(log)
         )
         runs = [Run(log.header, policy, world) for policy in scenario.policies]
-        history, modelled, recorded = Fold(log.header, [ACTIVITY]), Meter(), Meter()
+        history = Fold(log.header, [ACTIVITY])
+        modelled = Meter()
+        recorded = Meter()
         scan = Scan(log, lambda kind, name: name == "step/start" or history.wants(kind, name))
         for events in scan.blocks():
             for event in events:

@@ -26,8 +26,6 @@ def show_hits(hits: Sequence[Hit], searched_all: bool) -> None:
 
 
 def show_ledger(view: LedgerView, limit: int) -> None:
-    title, hidden = (
-        plural(view.totals.blocks, "compaction"),
-        f"hid {view.totals.shadowed_tokens:,} tokens",
-    )
+    title = plural(view.totals.blocks, "compaction")
+    hidden = f"hid {view.totals.shadowed_tokens:,} tokens"
     show(heading(title, hidden), ledger_table(view, limit) if view.blocks else None)
