@@ -75,6 +75,13 @@ def read_text(path: Path) -> str | None:
         raise FoldEngineError(f"{path}: {error.strerror}.") from None
 
 
+def require_format(path: Path, found: object, known: int) -> None:
+    if type(found) is int and found > known:
+        raise FoldEngineError(f"{path}: written by a newer fold-engine. Upgrade it.")
+    if found != known:
+        raise FoldEngineError(f"{path}: its format must be {known}, not {found!r}. Mend that.")
+
+
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """A new owner-only file that takes the place of `path` whole, or not at all."""

@@ -13,7 +13,7 @@ from fold_engine.actions.template import read_template
 from fold_engine.files import data_home
 from fold_engine.prices import Rates, load_prices
 from fold_engine.settings import load_settings
-from tests.support.commands import STORED, run, run_json
+from tests.support.commands import STORED, command_on, run, run_json
 from tests.support.interface import interface
 
 
@@ -44,6 +44,32 @@ def test_format_1_of_the_journal_and_of_a_sessions_file_opens():
     stored = session_file.load("session-1")
     assert (stored.idle_cut.enabled, stored.idle_cut.hours) == (True, 4)
     assert stored.waiting(now=0) == [Request("unfold", 8)]
+
+
+@pytest.mark.usefixtures("stored_home")
+@pytest.mark.parametrize(
+    ("name", "one", "two", "command"),
+    [
+        ("settings.toml", "format = 1", "format = 2", "config set fold.auto off"),
+        ("prices.toml", "format = 1", "format = 2", "cost LOG"),
+        ("handoff.md", "format 1", "format 2", "compact LOG --keep 0 --summary LOG"),
+        ("memory.jsonl", '"format":1', '"format":2', "memory add More."),
+        ("sessions/*.json", '"format":1', '"format":2', "truncate LOG off"),
+    ],
+)
+def test_a_newer_format_is_named_and_left_alone(name, one, two, command):
+    (path,) = data_home().glob(name)
+    path.write_bytes(newer := path.read_bytes().replace(one.encode(), two.encode()))
+    refused = run(*command_on(STORED / "marked.jsonl", command), code=2)
+    assert ("a newer fold-engine" in refused.stderr, path.read_bytes()) == (True, newer)
+
+
+@pytest.mark.usefixtures("stored_home")
+def test_a_template_as_an_editor_saves_it_reads_as_the_clean_one():
+    clean, path = read_template(load_settings()), data_home() / "handoff.md"
+    saved = path.read_bytes().replace(b"-->", b"-->  \n").replace(b"\n", b"\r\n")
+    path.write_bytes(b"\xef\xbb\xbf\r\n" + saved)
+    assert read_template(load_settings()) == clean
 
 
 def test_the_marks_that_we_left_in_a_log_are_read(tmp_path):

@@ -10,7 +10,7 @@ from attrs import Factory, evolve, frozen
 from fold_engine.actions.session import Request
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import data_home, locked, read_text, replacing
+from fold_engine.files import data_home, locked, read_text, replacing, require_format
 from fold_engine.policies.truncate import MAX_IDLE_HOURS, IdleCut
 from fold_engine.runtime.codec import to_json
 from fold_engine.settings import Settings
@@ -65,8 +65,7 @@ def load(session: str) -> SessionFile:
         raise FoldEngineError(
             f"{path}: these session settings cannot be read. Mend or delete the file."
         ) from None
-    if stored.format != FORMAT:
-        raise FoldEngineError(f"{path}: written by a newer fold-engine. Upgrade it.")
+    require_format(path, stored.format, FORMAT)
     return stored
 
 

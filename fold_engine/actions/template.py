@@ -1,12 +1,14 @@
 """The handoff template: the user's own file if there is one, else ours."""
 
+import re
 from pathlib import Path
 
-from fold_engine.errors import FoldEngineError
-from fold_engine.files import data_home, make_private_folder, read_text, replacing
+from fold_engine.files import data_home, make_private_folder, read_text, replacing, require_format
 from fold_engine.settings import Settings
 
-_FORMAT_LINE = "<!-- fold-engine handoff template, format 1 -->\n"
+FORMAT = 1
+
+_FORMAT_LINE = re.compile(r"\s*<!--\s*fold-engine\b[^\n]*?format\s+(\d{1,9})\s*-->\s*")
 
 
 def template_path() -> Path:
@@ -18,13 +20,15 @@ def default_template(settings: Settings) -> str:
 
 
 def read_template(settings: Settings) -> str:
-    text = (read_text(template_path()) or "").removeprefix(_FORMAT_LINE)
-    if text.startswith(_FORMAT_LINE.partition("1")[0]):
-        raise FoldEngineError(f"{template_path()}: written for a newer fold-engine. Upgrade it.")
+    text = read_text(template_path()) or ""
+    if found := _FORMAT_LINE.match(text):
+        require_format(template_path(), int(found[1]), FORMAT)
+        text = text[found.end() :]
     return text if text.strip() else default_template(settings)
 
 
 def save_template(text: str) -> None:
     make_private_folder(data_home())
     with replacing(template_path().resolve()) as file:
-        file.write((_FORMAT_LINE + text).encode(errors="replace"))
+        file.write(b"<!-- fold-engine handoff template, format %d -->\n" % FORMAT)
+        file.write(text.encode(errors="replace"))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import data_home, read_text
+from fold_engine.files import data_home, read_text, require_format
 from fold_engine.prices.table import PriceTable, Rates, Tariff
 
 FORMAT = 1
@@ -33,8 +33,7 @@ def _tariffs(path: Path) -> list[Tariff]:
         document = tomllib.loads(read_text(path) or "")
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise FoldEngineError(f"{path}: {error}.") from None
-    if document.pop("format", FORMAT) != FORMAT:
-        raise FoldEngineError(f"{path}: written for a newer fold-engine. Upgrade it.")
+    require_format(path, document.pop("format", FORMAT), FORMAT)
     entries = document.pop("price", [])
     if document or type(entries) is not list or any(type(e) is not dict for e in entries):
         raise FoldEngineError(f"{path}: put each entry under a line that says [[price]].")

@@ -10,7 +10,14 @@ from attrs import evolve
 
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import data_home, locked, read_text, remove_leftovers, replacing
+from fold_engine.files import (
+    data_home,
+    locked,
+    read_text,
+    remove_leftovers,
+    replacing,
+    require_format,
+)
 from fold_engine.recall.index import delete_index
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.fold import Fold
@@ -95,10 +102,11 @@ def _events(path: Path, text: str) -> Iterator[Event]:
     lines = text.split("\n")
     for number, line in enumerate(lines, 1):
         row = loads_or_none(line.encode())
-        if row == _HEADER or not line.strip() or (row is None and number == len(lines)):
+        if not line.strip() or (row is None and number == len(lines)):
             continue  # The last is half a line from some other writer's crash.
         if isinstance(row, dict) and row.get("type") == _HEADER["type"]:
-            raise FoldEngineError(f"{path}: written by a newer fold-engine. Upgrade it.")
+            require_format(path, row.get("format"), FORMAT)
+            continue
         try:
             yield _event(number, row)
         except (LookupError, TypeError, ValueError, cattrs.BaseValidationError):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fold_engine.errors import FoldEngineError, Refused
-from fold_engine.files import data_home, locked, read_text, replacing
+from fold_engine.files import data_home, locked, read_text, replacing, require_format
 from fold_engine.settings.definition import Settings
 from fold_engine.settings.options import BadSetting, changed, option_named, options, suggestion
 
@@ -81,8 +81,7 @@ def _stored_values(text: str) -> dict[str, Any]:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise FoldEngineError(f"{settings_path()}: {error}. Mend or delete the file.") from None
-    if document.pop("format", FORMAT) != FORMAT:
-        raise FoldEngineError(f"{settings_path()}: written by a newer fold-engine. Upgrade it.")
+    require_format(settings_path(), document.pop("format", FORMAT), FORMAT)
     return dict(_flattened(document))
 
 
