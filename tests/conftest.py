@@ -1,4 +1,5 @@
 import os
+import signal
 
 os.environ["FOLD_ENGINE_FREEZE"] = "1"  # Before any record class is made.
 
@@ -6,6 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
+
+# A run in the background ignores Ctrl-C, and so would every process that a test must stop with it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "quick",

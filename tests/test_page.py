@@ -30,7 +30,7 @@ def page(browser):
     problems = []
     with browser.new_context(locale="en-US") as context:
         opened = context.new_page()
-        opened.on("pageerror", problems.append)
+        opened.on("pageerror", lambda error: problems.append(error.message))
         opened.on("console", lambda m: "Content Security" in m.text and problems.append(m.text))
         opened.on("request", lambda r: "//127.0.0.1" in r.url or problems.append(r.url))
         yield opened

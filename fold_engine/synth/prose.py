@@ -13,6 +13,11 @@ payment invoice coupon receipt account basket refund shipment migrate schema rol
 _NOUNS = _WORDS[_WORDS.index("payment") : _WORDS.index("migrate")]
 # The first line of a message is the one that people see in a preview.
 _OPENINGS = {
+    "system": (
+        "You are a coding agent. Read a file before you change it, and run the tests afterwards. "
+        "Keep each change small",
+    ),
+    "injected": ("The working folder is /project, on the branch fix-{0}. Recent commits:",),
     "prompt": ("Fix the failing {0} tests", "Why does a {0} lose its {1}", "Add retries to {0}"),
     "answer": ("The {0} total is computed before its {1} is applied, so I will reorder the two",),
     "summary": ("## Goal: make the {0} and {1} tests pass without changing the public API",),
@@ -58,7 +63,7 @@ class Prose:
         return "".join(self.tokens(median, sigma))
 
     def opening(self, kind: str) -> str:
-        """`kind` is a prompt, an answer, a summary, or a tool's name."""
+        """`kind` is a kind of message, or a tool's name."""
         template = self._rng.choice(_OPENINGS[_OPENING_OF_TOOL.get(kind, kind)])
         return template.format(*self._rng.sample(_NOUNS, 2))
 

@@ -96,7 +96,7 @@ class _Session:
         rng, log, first = self.rng, self.log, not self.requests
         compacted = self.make_room()
         log.emit("step/start", self.at())
-        system = self.prose.text(1500, 0.1) if first else ""
+        system = f"{self.prose.opening('system')}.{self.prose.text(1500, 0.1)}" if first else ""
         if first and self.modern:
             message = self.user(system, {"kind": "system-prompt"}) | {"role": "system"}
             log.emit("system/message", self.at() | {"message": message}, surfaceOp="append")
@@ -106,7 +106,7 @@ class _Session:
                 title = {"title": prompt["content"][0]["text"].split(".")[0], "messageSeqs": [seq]}
                 log.emit("session/title", title | {"source": {"kind": "fallback"}})
             if first or rng.random() < 0.1:
-                text = self.prose.text(100, 0.4)
+                text = f"{self.prose.opening('injected')}\n{self.prose.text(100, 0.4)}"
                 source = self.plugin("@deepseek-ai/dsh-system-prompt", "runtime-context")
                 source |= {"form": "snapshot", "sections": [{"name": "policy", "text": text}]}
                 self.append("user/message", self.user(text, source))

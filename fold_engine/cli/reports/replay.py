@@ -45,8 +45,8 @@ def show_live(updates: Iterable[Replay]) -> None:
 
 def replay_report(replay: Replay) -> Iterator[RenderableType]:
     header, width = replay.header, min(console().width, 100)
-    facts = f"  {header.cwd or ''}  log v{header.format}  as of seq {replay.as_of_seq}"
-    yield Text.assemble((one_line(header.id), "bold"), ("  " + one_line(facts), "dim"))
+    facts = (one_line(header.cwd or ""), f"log v{header.format}", f"as of seq {replay.as_of_seq}")
+    yield Text.assemble((one_line(header.id), "bold"), *((f"  {f}", "dim") for f in facts if f))
     for name, view in replay.views.items():
         match name:
             case SURFACE.name:
