@@ -92,8 +92,12 @@ function tip(bar, changes) {
 }
 
 function layout(bars, chosenIndex, byTurn) {
-  const starts = bars.flatMap((bar, index) => bar.turn === bars[index - 1]?.turn ? [] : [index])
-  const tickvals = starts.filter((_, number) => number % Math.ceil(starts.length / 10) === 0)
+  // Turns differ in length, so labels are spaced by distance, not by count.
+  const tickvals = []
+  bars.forEach((bar, index) => {
+    const hasRoom = !tickvals.length || index - tickvals.at(-1) >= bars.length / 10
+    if (hasRoom && bar.turn !== bars[index - 1]?.turn) tickvals.push(index)
+  })
   const cursor = { type: 'line', x0: chosenIndex, x1: chosenIndex, yref: 'paper', y0: 0, y1: 1, line: { color: colour('accent'), width: 2 } }
   return {
     barmode: 'stack',

@@ -1,0 +1,131 @@
+"""The README and docs/: their examples run, and what they name exists."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+import fold_engine
+from fold_engine.analysis.audit.findings import ADVICE
+from fold_engine.bridge.commands import COMMANDS
+from fold_engine.bridge.tools import TOOLS
+from fold_engine.cli.main import cli
+from fold_engine.dashboard.feeds import ROUTES
+from fold_engine.logs.discovery import dsh_home
+from fold_engine.settings.options import options
+from fold_engine.synth import Recipe, write_log
+from tests.support.commands import run, run_json, run_process
+from tests.support.manual import ROOT, pages
+
+README = ROOT / "README.md"
+PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def text_of(name):
+    return (ROOT / "docs" / name).read_text("utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", page.read_text("utf-8"))
+
+
+@pytest.fixture
+def _a_users_machine(tmp_path, monkeypatch):
+    """One session, and the guide's projection in the current folder."""
+    recipe = Recipe(requests=80, window=40_000)
+    folder = dsh_home() / "sessions/--project--/session-1"
+    folder.mkdir(parents=True)
+    write_log(folder / recipe.file_name, recipe)
+    (tmp_path / "tool_sizes.py").write_text(blocks(ROOT / "docs/python.md", "python")[1])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+
+
+@pytest.mark.usefixtures("_a_users_machine")
+@each_page
+def test_the_examples_run(page):
+    for source in blocks(page, "python"):
+        subprocess.run([sys.executable, "-c", source], check=True)
+    for line in "".join(blocks(page, "sh")).splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        if program != "fold-engine":
+            continue
+        if {"serve", "--serve", "watch"} & set(arguments):  # These never end.
+            cli.get_command(click.Context(cli), arguments[0]).make_context("", arguments[1:])
+        else:
+            run(*arguments)
+
+
+@pytest.mark.usefixtures("_a_users_machine")
+def test_the_guides_projection_counts_every_result():
+    done = run_process("replay", "latest", "--projection", "tool_sizes:TOOL_SIZES", "--json")
+    run("export", "-o", "tables")
+
+    calls = map(json.loads, Path("tables/tool_calls.jsonl").read_text("utf-8").splitlines())
+    counted = json.loads(done.stdout)["views"]["tool_sizes"]["tokens"]
+    assert sum(counted.values()) == sum(call["estimated_tokens"] for call in calls)
+
+
+@pytest.mark.usefixtures("_a_users_machine")
+def test_the_example_price_table_is_used():
+    Path("prices.toml").write_text(blocks(ROOT / "docs/cost.md", "toml")[0])
+    priced = run_json("simulate", "--model", "my-model", "--prices", "prices.toml")
+    assert priced["policies"][0]["usd"] > 0
+
+
+def test_the_readme_shows_real_output():
+    assert blocks(README, "text")[0] in run("demo").stdout
+
+
+def test_ci_runs_the_readmes_test_command():
+    [command] = [line for line in "".join(blocks(README, "sh")).splitlines() if "pytest" in line]
+    assert command in (ROOT / ".ci/run").read_text().splitlines()
+
+
+def test_the_reference_is_up_to_date():
+    """If not, run `python -m tests.support.manual`."""
+    assert {path: path.read_text("utf-8") for path in pages()} == pages()
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("audit.md", ADVICE),
+        ("bridge.md", [f"/{command.name}" for command in COMMANDS]),
+        ("bridge.md", [tool.name for tool in TOOLS]),
+        ("dashboard.md", [route.path for route in ROUTES]),
+        ("python.md", fold_engine.__all__),
+    ],
+)
+def test_nothing_is_left_out(page, names):
+    assert [name for name in names if f"`{name}" not in text_of(page)] == []
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if p.name != "plugins.md"], ids=lambda p: p.name)
+def test_named_settings_exist(page):
+    sections = "|".join({key.partition(".")[0] for key in options()})
+    named = re.findall(rf"`((?:{sections})\.\w+)`", page.read_text("utf-8"))
+    assert set(named) - {"memory.jsonl"} <= options().keys()
+
+
+def test_other_plugins_options_map_to_real_settings():
+    ours = re.findall(r"(?m)^\| `.*` \| (.*) \|$", text_of("plugins.md"))
+    named = re.findall(r"`(\w+\.\w+)`", " ".join(ours))
+    assert named
+    assert set(named) <= options().keys()
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
