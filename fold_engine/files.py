@@ -4,6 +4,7 @@ import logging
 import os
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,12 +48,21 @@ class LastGood(Generic[T]):
 
     def current(self) -> T:
         try:
-            data = self._path.read_bytes() if self._path.exists() else b""
-            if data != self._seen:
-                self._value, self._seen = self._load(), data
+            if (data := self._content()) != self._seen:
+                value = self._load()
+                if self._content() == data and not self._is_just_emptied():
+                    self._value, self._seen = value, data
         except (FoldEngineError, OSError) as error:
             logging.getLogger("fold_engine").warning("%s The last good values stay.", error)
         return self._value
+
+    def _content(self) -> bytes:
+        return self._path.read_bytes() if self._path.exists() else b""
+
+    def _is_just_emptied(self) -> bool:
+        """Editors empty a file before they write it. That must not bring the defaults back."""
+        status = self._path.stat() if self._path.exists() else None
+        return bool(status and not status.st_size and time.time() - status.st_mtime < 1)
 
 
 def make_private_folder(folder: Path) -> Path:

@@ -211,7 +211,6 @@ def test_a_dead_or_hung_child_costs_one_warning_and_no_turn(live, session, harm)
 
     assert "first line 250 " in told(live.turn(session, "go", harming))
     assert len(live.warnings()) == warned + 1
-    configure(live__timeout_ms=5000)
     time.sleep(0.6)
     assert "second line 250 " not in work(live, session, "second", 500)
     assert not child.is_running()

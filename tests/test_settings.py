@@ -1,5 +1,9 @@
+import os
+
 import pytest
 
+from fold_engine.files import LastGood
+from fold_engine.settings import Settings, load_settings
 from fold_engine.settings.file import settings_path
 from tests.support.commands import run, run_json
 
@@ -46,3 +50,14 @@ def test_an_unknown_key_warns_and_a_broken_file_is_named_but_never_overwritten()
     for arguments in (("set", "fold.auto", "off"), ("reset",)):
         assert "line 2" in run("config", *arguments, code=2).stderr
     assert settings_path().read_bytes() == b"[fold]\nkeep_turns = = 1\n"
+
+
+def test_a_file_that_an_editor_has_emptied_to_save_does_not_bring_the_defaults_back():
+    run("config", "set", "live.enabled", "false")
+    watched = LastGood(settings_path(), load_settings, Settings())
+    assert not watched.current().live.enabled
+
+    settings_path().write_text("")
+    assert not watched.current().live.enabled
+    os.utime(settings_path(), (0, 0))
+    assert watched.current().live.enabled

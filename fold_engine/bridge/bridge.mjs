@@ -9,7 +9,8 @@ export const inject = ['tools', 'llm', 'sessions']
 
 const PROTOCOL = 1
 const EVENTS_PER_READ = 500
-const SLOW_CALL_MS = 120_000 // A start, or a first search, which builds the index.
+const START_MS = 5000 // A child's first answer, however short live.timeout_ms is.
+const SLOW_CALL_MS = 120_000 // A first search builds the index.
 const MODEL_CALL_MS = 900_000
 const FIRST_BACK_OFF_MS = 500
 const LONGEST_BACK_OFF_MS = 60_000
@@ -20,7 +21,7 @@ const textOf = message => message.content.map(block => block.text ?? '').join('\
 
 /** The child process. A call resolves to undefined if it fails, or stays silent for too long. */
 class Child {
-  timeoutMs = 5000
+  timeoutMs = START_MS
   #calls = new Map()
   #process
   #failures = 0
@@ -90,6 +91,7 @@ class Child {
     if (this.#failures === 0) this.warn(`the Python child failed (${why}); nothing is changed until it restarts`)
     const wait = Math.min(FIRST_BACK_OFF_MS * 2 ** this.#failures++, LONGEST_BACK_OFF_MS)
     this.#retryAt = Date.now() + wait
+    this.timeoutMs = Math.max(this.timeoutMs, START_MS)
     this.#stop()
   }
 
