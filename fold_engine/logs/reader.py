@@ -61,7 +61,7 @@ def open_regular_file(path: Path) -> BinaryIO:
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise FoldEngineError(f"{path}: not a regular file. Name a DSH session log.")
-        return path.open("rb")
+        return path.open("rb", buffering=1 << 16)  # Small frames are found by seeking in this.
     except OSError as error:
         raise FoldEngineError(f"{path}: {error.strerror}. Check the path.") from None
 

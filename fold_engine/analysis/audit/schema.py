@@ -14,9 +14,11 @@ from fold_engine.analysis.audit.shapes import (
     ORDINAL,
     SWITCH,
     TEXT,
+    Check,
     Kind,
     Shape,
     by,
+    checker,
     misfit,
     one_of,
 )
@@ -31,13 +33,9 @@ SURFACE_TYPES = frozenset(
         "steering/message",
     )
 )
-ENVELOPE = {
-    "type": TEXT,
-    "seq": COUNT,
-    "time": INTEGER,
-    "data": ANYTHING,
-    "ignorable?": one_of(True),
-}
+ENVELOPE = checker(
+    {"type": TEXT, "seq": COUNT, "time": INTEGER, "data": ANYTHING, "ignorable?": one_of(True)}
+)
 ENVELOPE_KEYS = frozenset(
     ("type", "seq", "time", "data", "ignorable", "surfaceOp", "sourceEventSeqs")
 )
@@ -105,12 +103,12 @@ _STREAM = [
 
 
 # What the format asks for, but every host does without.
-TOLERATED: dict[str, Shape] = {
-    "turn/end": {"reason": {"kind": TEXT}},
-    "request/context": {"contextWindow?": ORDINAL},
-    "session/title": {"title": TEXT},
-    "compaction/prune": {"shadowedTokenCount": COUNT},
-    "compaction/summary": {"shadowedTokenCount": COUNT},
+TOLERATED = {
+    "turn/end": checker({"reason": {"kind": TEXT}}),
+    "request/context": checker({"contextWindow?": ORDINAL}),
+    "session/title": checker({"title": TEXT}),
+    "compaction/prune": checker({"shadowedTokenCount": COUNT}),
+    "compaction/summary": checker({"shadowedTokenCount": COUNT}),
 }
 
 
@@ -123,7 +121,7 @@ def header_shape(version: int) -> dict[str, Shape]:
 
 
 @cache
-def data_shapes(version: int) -> dict[str, Shape]:
+def data_checks(version: int) -> dict[str, Check]:
     """Every type that this format's host knows, and what it needs of the event's data."""
     stream = {"stream": _STREAM} if version >= 2 else {}
     user = _message(version, "user", {"kind": _source_kind(version)})
@@ -141,7 +139,7 @@ def data_shapes(version: int) -> dict[str, Shape]:
         "tool/result": _STEP | {"message": _result(version)},
         "request/header": _request_header(version),
         "request/context": {},
-        "sandbox/mode": lambda data: sandbox if type(data) is dict else _NOT_NULL,
+        "sandbox/mode": lambda data: misfit(data, sandbox if type(data) is dict else _NOT_NULL),
         "session-log-deepseek/delivery-accepted": {},
         "subagent/model-selection-policy": {"allowedModels": _routes} if version >= 4 else {},
         "llm/retry": _RETRY | {"provider": TEXT},
@@ -180,14 +178,14 @@ def data_shapes(version: int) -> dict[str, Shape]:
     for (first, last), names in _OPAQUE_TYPES.items():
         if first <= version <= last:
             shapes |= dict.fromkeys(names.split(), _NOT_NULL)
-    return shapes
+    return {name: checker(shape) for name, shape in shapes.items()}
 
 
-def _routes(routes: Any) -> Shape:
-    if misfit(routes, shape := [{"provider": NAME, "model": NAME}]):
-        return shape
+def _routes(routes: Any) -> str | None:
+    if problem := misfit(routes, [{"provider": NAME, "model": NAME}]):
+        return problem
     distinct = {(route["provider"], route["model"]) for route in routes}
-    return Kind("one or more different routes", lambda _: 0 < len(distinct) == len(routes))
+    return None if 0 < len(distinct) == len(routes) else " must be one or more different routes"
 
 
 def _source_kind(version: int) -> Kind:
@@ -206,9 +204,9 @@ def _message(version: int, role: str, source: Shape) -> Shape:
     misplaced = {"type": Kind("a type that this message may hold", lambda _: False)}
     change = {"toolName": NAME, "tool?": ABSENT} if role == "developer" else misplaced
     blocks |= {"tool-addition": change, "tool-removal": change}
-    block = by("type", blocks, {"type": TEXT})
-    wrapper = {"toolCallId": NAME, "content": [block]}
+    wrapper = {"toolCallId": NAME, "content": [lambda inner: block(inner)]}
     blocks["tool-result"] = misplaced if version == 4 else wrapper
+    block: Check = by("type", blocks, {"type": TEXT})
     return {"id": NAME, "role": one_of(role), "source": source, "content": [block]}
 
 
@@ -230,7 +228,7 @@ def _request_header(version: int) -> Shape:
     header: dict[str, Shape] = {
         "config": {"provider": NAME, "model": NAME, "reasoningEffort?": NAME},
         "system?": TEXT if version < 3 else ABSENT,
-        "tools?": lambda tools: ABSENT if tools == [] and version >= 3 else [tool],
+        "tools?": lambda tools: misfit(tools, ABSENT if tools == [] and version >= 3 else [tool]),
         "adapterDefaults?": Kind("marks on reasoningEffort or maxTokens", is_marks),
     }
     reason = one_of("initial", "resume", "change", "series") if version else TEXT

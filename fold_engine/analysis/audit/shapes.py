@@ -1,7 +1,7 @@
 """A small language for the shape of JSON.
 
-A shape is a `Kind`, a one-item list for "a list of", a function that picks a shape for the value,
-or a dict of field shapes in which a name ending in `?` is optional.
+A shape is a `Kind`, a one-item list for "a list of", a dict of field shapes in which a name ending
+in `?` is optional, or a `Check`.
 """
 
 from collections.abc import Callable
@@ -21,6 +21,8 @@ class Kind:
 
 
 Shape = Any
+# Gives the first thing wrong, as a path and a complaint: `.message.id is missing`.
+Check = Callable[[Any], str | None]
 
 ANYTHING = Kind("present", lambda value: True)
 ABSENT = Kind("absent", lambda value: False)
@@ -40,39 +42,62 @@ def one_of(*choices: object) -> Kind:
     )
 
 
-def by(field: str, shapes: dict[str, Shape], other: Shape) -> Shape:
+def by(field: str, shapes: dict[str, Shape], other: Shape) -> Check:
     """The shape that an object's `field` selects."""
+    checks, check_other = {tag: checker(shape) for tag, shape in shapes.items()}, checker(other)
 
-    def pick(value: Any) -> Shape:
+    def check(value: Any) -> str | None:
         tag = value.get(field) if type(value) is dict else None
-        return shapes.get(tag, other) if type(tag) is str else other
+        return (checks.get(tag, check_other) if type(tag) is str else check_other)(value)
 
-    return pick
+    return check
 
 
 def misfit(value: Any, shape: Shape) -> str | None:
-    """The first thing wrong, as a path and a complaint: `.message.id is missing`."""
-    form = type(shape)
-    if form is Kind:
-        return None if shape.fits(value) else f" must be {shape.description}"
-    if form is dict:
+    """For a rare value. A frequent one keeps its `checker`."""
+    return checker(shape)(value)
+
+
+def checker(shape: Shape) -> Check:
+    match shape:
+        case Kind(description, fits):
+            return lambda value: None if fits(value) else f" must be {description}"
+        case dict():
+            return _object_checker(shape)
+        case [item]:
+            return _list_checker(checker(item))
+    check: Check = shape
+    return check
+
+
+def _object_checker(shape: dict[str, Shape]) -> Check:
+    # A kind is tested directly: that halves the calls.
+    fields = [
+        (key.removesuffix("?"), key.endswith("?"), getattr(inner, "fits", None), checker(inner))
+        for key, inner in shape.items()
+    ]
+
+    def check(value: Any) -> str | None:
         if type(value) is not dict:
             return " must be an object"
-        for key, inner in shape.items():
-            if type(inner) is Kind and key in value and inner.fits(value[key]):
-                continue  # By far the most common case.
-            name = key.removesuffix("?")
-            if name not in value:
-                if name == key:
-                    return f".{name} is missing"
-            elif problem := misfit(value[name], inner):
-                return f".{name}{problem}"
+        for name, is_optional, fits, check_field in fields:
+            if name in value:
+                if not (fits and fits(value[name])) and (problem := check_field(value[name])):
+                    return f".{name}{problem}"
+            elif not is_optional:
+                return f".{name} is missing"
         return None
-    if form is list:
+
+    return check
+
+
+def _list_checker(check_item: Check) -> Check:
+    def check(value: Any) -> str | None:
         if type(value) is not list:
             return " must be a list"
         for index, item in enumerate(value):
-            if problem := misfit(item, shape[0]):
+            if problem := check_item(item):
                 return f"[{index}]{problem}"
         return None
-    return misfit(value, shape(value))
+
+    return check

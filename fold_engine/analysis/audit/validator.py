@@ -18,9 +18,8 @@ from fold_engine.analysis.audit.schema import (
     PACKED_ROW,
     SURFACE_TYPES,
     TOLERATED,
-    data_shapes,
+    data_checks,
 )
-from fold_engine.analysis.audit.shapes import ANYTHING, misfit
 from fold_engine.logs.decode import MALFORMED, explain
 from fold_engine.logs.packing import PACKED_TYPES, packed_count
 from projections.core.events import Header
@@ -44,7 +43,7 @@ class Validator:
         self.lifecycle = Lifecycle()
         self._references = References(header)
         self._replaces = Replaces(header.format, SURFACE.init(header, None))
-        self._shapes = data_shapes(header.format)
+        self._checks = data_checks(header.format)
         self._recovering = self._history_lost = False
         self._unknown_types: set[str] = set()
 
@@ -65,8 +64,8 @@ class Validator:
         """What would make the host stop reading at this row."""
         if type(row) is not dict:
             return Fault("bad-event", "the row is not a JSON object")
-        is_packed = self._is_packed(row)
-        if problem := misfit(row, PACKED_ROW if is_packed else ENVELOPE):
+        is_packed = "seq0" in row and self._packs(row)
+        if problem := (PACKED_ROW if is_packed else ENVELOPE)(row):
             return Fault("bad-event", problem[1:], seq=self.next_seq)
         seq = row["seq0" if is_packed else "seq"]
         if seq > self.next_seq:
@@ -93,7 +92,7 @@ class Validator:
             if envelope_fault.code == "bad-event":
                 self.next_seq += 1
                 return findings
-        if self._is_packed(row):
+        if "seq0" in row and self._packs(row):
             self.next_seq = row["seq0"] + packed_count(row)
             return findings
         self.next_seq = row["seq"] + 1
@@ -136,29 +135,29 @@ class Validator:
             fault.code, severity, seq, str(fault), ADVICE[fault.code], plugin=_plugin(row)
         )
 
-    def _is_packed(self, row: Json) -> bool:
-        return "seq0" in row and self.header.format < 2 and str(row.get("type")) in PACKED_TYPES
+    def _packs(self, row: Json) -> bool:
+        return self.header.format < 2 and str(row.get("type")) in PACKED_TYPES
 
     def _faults(self, row: Json) -> Iterator[Fault]:
         kind = row["type"]
-        if (shape := self._shapes.get(kind)) is None:
+        if (check := self._checks.get(kind)) is None:
             if "ignorable" not in row and kind not in self._unknown_types:
                 self._unknown_types.add(kind)
                 yield Fault("unknown-event", f"the host does not know the event type {kind}")
             return
         is_message = kind in SURFACE_TYPES
-        if is_message and self.header.format == 0 and _is_early_message(row["data"]):
-            shape = ANYTHING  # The host upgrades these as it loads them.
-        if problem := misfit(row["data"], shape):
+        # The host upgrades an early message as it loads it.
+        is_early = is_message and self.header.format == 0 and _is_early_message(row["data"])
+        if problem := None if is_early else check(row["data"]):
             yield Fault(
                 "bad-event", f"in {kind}, data{problem}", since=_enforced_since(kind, problem)
             )
-        elif kind in TOLERATED and (flaw := misfit(row["data"], TOLERATED[kind])):
+        elif kind in TOLERATED and (flaw := TOLERATED[kind](row["data"])):
             yield Fault("bad-event", f"in {kind}, data{flaw}", since=NEVER)
         if kind == "assistant/chunk":
             return
         surface = self._replaces.surface
-        if (fault := _fault_of(self.lifecycle.check, row)) and shape is not ANYTHING:
+        if (fault := _fault_of(self.lifecycle.check, row)) and not is_early:
             yield fault
             self._history_lost |= kind in ("step/end", "tool/result") and row.get("surfaceOp") in (
                 None,
