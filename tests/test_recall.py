@@ -6,7 +6,7 @@ import pytest
 
 from fold_engine.files import cache_home, data_home
 from fold_engine.logs.discovery import dsh_home
-from fold_engine.recall import indexing
+from fold_engine.recall import index, indexing
 from fold_engine.recall.scopes import scope_of
 from fold_engine.recall.search import search
 from fold_engine.settings import Settings
@@ -69,6 +69,15 @@ def test_only_what_left_the_context_is_searched_unless_all_is_asked():
     in_home(script)
     assert sorted(hits("apple")) == [gone, pruned]
     assert sorted(hits("apple", "--all")) == [gone, pruned, live]
+
+
+def test_very_common_words_yield_to_a_rare_one_and_are_sought_together_before_apart(monkeypatch):
+    monkeypatch.setattr(index, "_COMMON_TERM_DOCUMENTS", 3)
+    script, seqs = hidden("apple pear", "quince", *["apple", "pear", "plum"] * 3)
+    in_home(script)
+    assert hits_of("apple quince") == [seqs[1]]
+    assert hits_of("apple pear absent") == [seqs[0]]
+    assert sorted(hits_of("apple plum")) == [seqs[7], seqs[8], seqs[10]]
 
 
 def test_an_exact_seq_or_id_wins_and_a_block_gives_its_range():

@@ -23,6 +23,7 @@ MEMORIES = 0  # The source number under which memories are filed.
 
 _FORMAT = 1
 _COMMON_TERM_DOCUMENTS = 5000
+_ALL = -1  # As a LIMIT.
 _MAX_TERMS = 64
 _RERANKED = 200
 _SCHEMA = f"""
@@ -125,28 +126,34 @@ class Index:
         """By BM25, times the share of the terms that match.
 
         BM25 alone puts a short text with one of the words above a long one with all of them.
-        Very common terms are slow to rank, so they are tried only if no other finds anything.
+        Very common terms are slow to rank, so they are tried only if no other finds anything:
+        together, then apart, and on a bounded number of matches.
         """
         query = (
-            f"SELECT id, -bm25(search) AS score, {_COLUMNS} FROM search CROSS JOIN documents "
-            f"ON id = search.rowid WHERE search MATCH ? AND {_among(sources)} AND hidden >= ? "
-            "ORDER BY score DESC, id LIMIT ?"
+            f"SELECT * FROM (SELECT id, -bm25(search) AS score, {_COLUMNS} FROM search "
+            f"CROSS JOIN documents ON id = search.rowid WHERE search MATCH ? AND {_among(sources)} "
+            "AND hidden >= ? ORDER BY search.rowid DESC LIMIT ?) ORDER BY score DESC, id LIMIT ?"
         )
         matches = {
             phrase: self._some_matches(phrase) for phrase in (f'"{t}"' for t in terms[:_MAX_TERMS])
         }
         rare = [phrase for phrase, found in matches.items() if len(found) < _COMMON_TERM_DOCUMENTS]
-        for phrases in filter(None, [rare, list(matches) * (len(rare) < len(matches))]):
-            if rows := self._run(
-                query, [" OR ".join(phrases), not everything, limit + _RERANKED]
-            ).fetchall():
-                scored = [
-                    (
-                        Document(*place),
-                        score * max(1, sum(number in matches[p] for p in rare)) / len(matches),
-                    )
-                    for number, score, *place in rows
-                ]
+        common = [phrase for phrase in matches if phrase not in rare]
+        attempts = {
+            " OR ".join(rare): _ALL,
+            " AND ".join(common): _COMMON_TERM_DOCUMENTS,
+            " OR ".join(common): _COMMON_TERM_DOCUMENTS,
+        }
+        for expression in filter(None, attempts):
+            values = [expression, not everything, attempts[expression], limit + _RERANKED]
+            scored = [
+                (
+                    Document(*place),
+                    score * max(1, sum(number in matches[p] for p in rare)) / len(matches),
+                )
+                for number, score, *place in self._run(query, values)
+            ]
+            if scored:
                 return sorted(scored, key=lambda pair: -pair[1])[:limit]
         return []
 
