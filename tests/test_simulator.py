@@ -3,9 +3,11 @@ from math import inf
 import pytest
 
 import fold_engine
+from fold_engine.analysis.simulator.meter import Meter
 from fold_engine.analysis.simulator.policies import standard_policies
 from fold_engine.analysis.simulator.run import Run, World
-from fold_engine.analysis.simulator.session import Scenario, simulate_log
+from fold_engine.analysis.simulator.session import Scenario, Simulated, simulate_log
+from fold_engine.analysis.simulator.tune import tune
 from fold_engine.logs.decode import decode
 from fold_engine.logs.header import header_of
 from fold_engine.policies import fold
@@ -109,3 +111,26 @@ def test_simulate_compares_tunes_and_writes_nothing(tmp_path):
         run(*command.split()[1:])
     assert "not positive" in run("simulate", log, "--window", 32_000).stdout
     assert log.read_bytes() == before
+
+
+def test_a_baseline_far_from_the_logged_history_is_pointed_out(tmp_path):
+    log = write_log(tmp_path / "a.zstd", Recipe(200))
+    assert "your real bill" not in str(run_json("simulate", log)["notes"])
+    assert "your real bill" in str(run_json("simulate", log, "--window", 90_000)["notes"])
+
+
+@pytest.mark.parametrize(("held_out_usd", "is_advised"), [(1 - 1e-14, False), (0.9, True)])
+def test_tuning_advises_only_what_really_gains_where_held_out(held_out_usd, is_advised):
+    def simulate(policies):
+        return [
+            Simulated(
+                [Meter(usd if p.settings.fold.patience == 4 else 1) for p in policies],
+                Meter(),
+                Meter(),
+                set(),
+            )
+            for usd in (0.5, held_out_usd) * 2
+        ]
+
+    advice = ["fold-engine config set fold.patience 4.0"]
+    assert tune(Settings(), simulate).commands == advice * is_advised

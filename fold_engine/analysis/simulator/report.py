@@ -10,6 +10,7 @@ from fold_engine.analysis.simulator.session import Simulated
 from projections.core.events import Usage
 
 CAVEAT = "Simulated. The model's answers are held fixed, and their quality is not measured."
+_NOTABLE_GAP = 0.25
 
 
 @frozen
@@ -69,11 +70,25 @@ def summarise(policies: Sequence[Policy], logs: Iterable[Simulated]) -> Simulati
         longest = max(longest, log.meters[0].requests)
     if totals[0].usd is None:
         notes.add("A model has no price, so dollars are unknown. --model prices it as another.")
+    if policies[0].name == "host":
+        notes |= _baseline_notes(totals[0], modelled)
     usd_error = _error(modelled.usd, recorded.usd)
     tokens_error = _error(modelled.used.prompt, recorded.used.prompt)
     calibration = Calibration(modelled.usd, recorded.usd, usd_error, tokens_error)
     outcomes = [_outcome(p, meter, totals[0]) for p, meter in zip(policies, totals, strict=True)]
     return Simulation(sessions, totals[0].requests, outcomes, calibration, [CAVEAT, *sorted(notes)])
+
+
+def _baseline_notes(host: Meter, logged: Meter) -> set[str]:
+    """Compared per request, because `logged` leaves out the requests that have no usage."""
+    gap = _error(_ratio(host.usd, host.requests), _ratio(logged.usd, logged.requests))
+    if gap is None or abs(gap) < _NOTABLE_GAP:
+        return set()
+    return {
+        f"`host` costs {abs(gap):.0%} {'more' if gap > 0 else 'less'} here than the logged history "
+        "does in the same model, as another window, other host settings or a plugin would cause. "
+        "So a ratio is not a saving on your real bill."
+    }
 
 
 def _outcome(policy: Policy, meter: Meter, baseline: Meter) -> Outcome:

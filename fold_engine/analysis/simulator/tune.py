@@ -71,7 +71,7 @@ def tune(current: Settings, simulate: Callable[[Sequence[Policy]], list[Simulate
     )
     gains = [1 - after / before for before, after in zip(start, best, strict=True)]
     lines = [f"fold-engine config set {key} {str(value).lower()}" for key, value in chosen.items()]
-    return Tuning(held_out, gains[0], gains[1], lines if gains[1] > 0 else [])
+    return Tuning(held_out, gains[0], gains[1], lines if gains[1] >= _LEAST_GAIN else [])
 
 
 def _split(meters: Sequence[Meter]) -> tuple[float, float]:

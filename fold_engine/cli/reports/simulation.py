@@ -33,10 +33,10 @@ def show_simulation(simulation: Simulation, tuning: Tuning | None) -> None:
     )
     if tuning:
         gains = f"{tuning.tuned_gain:.1%} cheaper where tuned, "
-        gains += f"{tuning.held_out_gain:.1%} on {tuning.held_out}"
+        gains += f"{tuning.held_out_gain:.1%} where held out ({tuning.held_out})"
         show(
             heading("Tuning", gains),
-            *tuning.commands or ["Keep your settings: nothing did better."],
+            *tuning.commands or ["Keep your settings: nothing did better where held out."],
         )
 
 
