@@ -34,5 +34,5 @@ class MissingExtra(FoldEngineError):
     def __init__(self, extra: str) -> None:
         super().__init__(
             f"This needs the `{extra}` extra. In your copy of fold-engine, run: "
-            f'pip install ".[{extra}]"'
+            f'pip install -e ".[{extra}]"'
         )

@@ -95,7 +95,11 @@ def require_format(path: Path, found: object, known: int) -> None:
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """A new owner-only file that takes the place of `path` whole, or not at all."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=_sibling_of(path), suffix=".tmp")
+    try:
+        descriptor, name = tempfile.mkstemp(".tmp", _sibling_of(path), path.parent)
+    except OSError as error:
+        error.filename = str(path.parent)  # The temporary name means nothing to a user.
+        raise
     try:
         with os.fdopen(descriptor, "wb") as file:
             yield file

@@ -77,6 +77,7 @@ def test_fold_then_unfold_gives_the_original_request(log, sent):
     run("unfold", log, first, "--apply")
     assert "a0 line 45 " in json.dumps(sent())
     run("unfold", log, "all", "--apply")
+    assert "6 results that you unfolded" in run("fold", log).stdout
     assert sent() == before
     assert run_json("fold", log)["count"] == 0
 
@@ -266,6 +267,7 @@ def test_the_idle_cut_asks_for_hours_once_and_remembers_them(tmp_path):
     run("truncate", log, "on", 4)
     assert run_json("truncate", log, "off")["next_due"] is None
     assert run_json("truncate", log, "on")["next_due"] == script.time + 4 * 3_600_000
+    assert "due at your next prompt" in run("truncate", log, "status").stdout
 
 
 def test_spill_prune_deletes_only_what_is_safe(tmp_path, monkeypatch):

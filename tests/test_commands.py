@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.commands import COMMAND, run, run_json, run_process
+import fold_engine
+from tests.support.commands import COMMAND, attempt, run, run_json, run_process
 from tests.support.script import Script, busy_session
 
 USER_PROJECTION = """
@@ -81,11 +82,30 @@ def test_a_session_is_named_by_id_prefix_or_latest(home, name, meant):
         (["replay", "latest", "--only", "nope"], "no projection 'nope'"),
         (["replay", "latest", "--projection", "nope:X"], "Cannot load"),
         (["context", "latest", "--turn", 9], "made no request"),
-        (["context", "latest", "--step", 1], "a turn"),
+        (["context", "latest", "--step", 1], "needs its turn"),
+        (["context", "latest", "--turn", 1, "--at", 1], "not both"),
+        (["replay", "latest", "--projection", "mine.py"], "FILE.py:NAME"),
+        (["transcript", "latest", "--turn", "4-2"], "runs backwards"),
+        (["transcript", "latest", "-o", "no/folder/t.html"], "no/folder: No such file"),
+        (["cost", "--since", "2026-10-01", "--until", "2026-09-01"], "must lie before"),
     ],
 )
 def test_bad_usage_exits_2_with_the_cause(home, arguments, said):
     assert said in run(*arguments, code=2).stderr
+
+
+@pytest.mark.parametrize("command", ["install", "recall refund", "recall refund --in ."])
+def test_a_missing_home_is_named_where_work_goes_on_without_it(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    assert "found no DSH home" in run(*command.split()).stderr
+    Path(os.environ["DSH_HOME"]).mkdir(exist_ok=True)
+    assert not run(*command.split()).stderr
+
+
+def test_a_filter_or_a_project_that_matches_nothing_is_pointed_out(home):
+    assert "nothing in this session" in run("transcript", "latest", "--turn", 99).stderr
+    assert not run("transcript", "latest", "--turn", 1).stderr
+    assert "no such folder" in run("memory", "add", "A fact.", "--project", home / "typo").stderr
 
 
 def test_reading_never_writes_to_the_dsh_home(home):
@@ -156,6 +176,25 @@ def test_a_users_projection_is_loaded_from_the_current_folder(tmp_path, module):
     result = run_process("replay", log, "--projection", f"{module}:STEPS", "--json", cwd=tmp_path)
 
     assert b'"steps":{"steps":7}' in result.stdout, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "said"),
+    [
+        ('("step/end",)', '("step/end")', "reads must be a tuple"),
+        ('("step/end",)', "(1,)", "reads must be a tuple"),
+        ('{"steps": state}', "object()", "projection steps failed"),
+    ],
+)
+def test_a_slip_in_a_users_projection_is_named(home, tmp_path, right, wrong, said):
+    (tmp_path / "mine.py").write_text(USER_PROJECTION.replace(right, wrong))
+    reference = f"{tmp_path / 'mine.py'}:STEPS"
+    assert said in attempt("replay", "latest", "--projection", reference, "--json").stderr
+
+
+def test_one_projection_is_not_taken_for_a_list_of_letters(home):
+    with pytest.raises(fold_engine.FoldEngineError, match="as a list"):
+        fold_engine.replay("latest", "stats")
 
 
 def test_an_installed_projection_is_found_by_its_entry_point(tmp_path, monkeypatch):

@@ -62,11 +62,12 @@ class Effect:
             return "There is nothing to change."
         saved = self.tokens_before - self.tokens_after
         spilled = f", {size_text(self.spilled_bytes)} spilled" if self.spilled_bytes else ""
+        lost = f"Once, {self.cache_lost_tokens:,}" if self.cache_lost_tokens else "No"
         return (
             f"{plural(len(self.changes), 'change')}: {self.tokens_before:,} to "
             f"{self.tokens_after:,} estimated tokens "
             f"({abs(saved):,} {'saved' if saved >= 0 else 'added'}){spilled}. "
-            f"{self.cache_lost_tokens:,} more tokens will miss the prompt cache once."
+            f"{lost} more tokens will miss the prompt cache."
         )
 
 

@@ -50,7 +50,9 @@ class CutStatus:
         switch = f"on, after {self.hours:g} idle hours" if self.enabled and self.hours else "off"
         last = f", the last at {local_time(self.last_cut)}" if self.last_cut else ""
         status = f"The idle cut is {switch}. {plural(self.count, 'cut')} so far{last}."
-        if self.next_due:
+        if self.next_due and self.next_due <= now_ms():
+            status += " The next is due at your next prompt."
+        elif self.next_due:
             status += f" The next is due at the first prompt after {local_time(self.next_due)}."
         return status
 

@@ -16,11 +16,13 @@ from fold_engine.files import read_text
 from fold_engine.logs.discovery import find_log
 from fold_engine.policies import compact as compact_policy
 from fold_engine.policies import rewind as rewind_policy
+from fold_engine.policies.fold import unfolded
 from fold_engine.policies.handoff import Reply, missing_sections
 from fold_engine.policies.intents import Intent
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.replay import replay_log
 from fold_engine.settings import load_settings
+from fold_engine.text import plural
 from projections.activity import ACTIVITY
 from projections.fold_index import FOLD_INDEX
 
@@ -144,7 +146,11 @@ def rewind(session: str, apply: bool, as_json: bool) -> None:
 
 def _request(session: str, request: Request, apply: bool, as_json: bool) -> None:
     log = open_closed_log(find_log(session), load_settings())
-    _carry_out(log, decide(request, log.session.situation), apply, as_json)
+    situation = log.session.situation
+    notes = []
+    if request.action == "fold" and (kept := unfolded(situation.surface)):
+        notes.append(f"Left alone: {plural(len(kept), 'result')} that you unfolded.")
+    _carry_out(log, decide(request, situation), apply, as_json, notes)
 
 
 def _carry_out(

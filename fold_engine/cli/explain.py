@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta, tzinfo
 from math import inf
 from pathlib import Path
@@ -10,7 +11,14 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from fold_engine.cli.output import json_option, over_logs, print_json, progress_bar, workers_options
+from fold_engine.cli.output import (
+    json_option,
+    over_logs,
+    print_json,
+    progress_bar,
+    tell,
+    workers_options,
+)
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import replacing
 from fold_engine.logs.discovery import find_log, find_logs, read_header, with_subagents
@@ -21,6 +29,7 @@ from projections.caption import CAPTION
 
 if TYPE_CHECKING:
     from fold_engine.analysis.cost import Grouping
+    from fold_engine.analysis.transcript.entries import Entry
 
 prices_option = click.option(
     "--prices",
@@ -87,7 +96,7 @@ def transcript(
     with progress_bar("Replaying") as progress:
         replay = replay_log(find_log(session), [CAPTION], progress=progress)
     title = replay.view(CAPTION).title or replay.header.id
-    entries = entries_of(replay, chosen)
+    entries = _warn_if_empty(entries_of(replay, chosen))
     is_html = kind == "html" or (not kind and output and output.suffix in (".html", ".htm"))
     document = (documents.html if is_html else documents.markdown)(title, entries)
     if as_json:
@@ -135,10 +144,12 @@ def cost(
 
     timezone = _zone(zone) if zone else None
     start = _moment(since, timezone, 0) if since else -inf
-    period = Period(start, _moment(until, timezone, 1) if until else inf, timezone)
+    end = _moment(until, timezone, 1) if until else inf
+    if start >= end:
+        raise FoldEngineError("--since must lie before --until.")
     errors: list[dict[str, str]] = []
     logs = over_logs(workers, spent_in, find_logs(*with_subagents(paths)), errors)
-    result = cost_of(logs, by, load_prices(prices), period)
+    result = cost_of(logs, by, load_prices(prices), Period(start, end, timezone))
     if as_json:
         print_json(to_json(result) | {"by": by, "lower_bound": True, "errors": errors})
     else:
@@ -147,10 +158,20 @@ def cost(
         show_cost(result, by)
 
 
+def _warn_if_empty(entries: Iterable["Entry"]) -> Iterator["Entry"]:
+    entry = None
+    for entry in entries:
+        yield entry
+    if entry is None:
+        tell("warning: nothing in this session matches.")
+
+
 def _turn_range(typed: str) -> range:
     if not (found := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", typed.strip())):
         raise FoldEngineError(f"--turn takes a number or a range such as 3-5, not {typed!r}.")
-    return range(int(found[1]), int(found[2] or found[1]) + 1)
+    if not (turns := range(int(found[1]), int(found[2] or found[1]) + 1)):
+        raise FoldEngineError(f"--turn {typed} runs backwards. Put the earlier turn first.")
+    return turns
 
 
 def _zone(name: str) -> tzinfo:

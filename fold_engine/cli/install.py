@@ -6,7 +6,7 @@ import click
 
 from fold_engine.bridge import install as installer
 from fold_engine.cli.output import json_option, print_json, say
-from fold_engine.logs.discovery import dsh_home
+from fold_engine.logs.discovery import dsh_home, expected_home
 from fold_engine.runtime.codec import to_json
 from fold_engine.settings import load_settings
 
@@ -19,7 +19,7 @@ profile_option = click.option("--profile", metavar="NAME", help="Only this DSH p
 def install(profile: str | None, as_json: bool) -> None:
     """Run fold-engine inside DSH."""
     settings = load_settings()
-    path = installer.install(dsh_home(), profile)
+    path = installer.install(expected_home(), profile)
     features = {
         "folding": (settings.fold.auto, "fold.auto"),
         "fold on arrival": (settings.arrival.enabled, "arrival.enabled"),

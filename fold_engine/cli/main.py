@@ -60,7 +60,8 @@ class _Root(click.Group):
         except BrokenPipeError:
             raise  # Click ends quietly.
         except OSError as error:
-            tell(f"error: {error}")
+            cause = f"{error.filename}: {error.strerror}." if error.filename else error
+            tell(f"error: {cause}")
             sys.exit(2)
         except KeyboardInterrupt:
             sys.exit(130)

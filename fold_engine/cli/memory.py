@@ -1,5 +1,7 @@
 """memory list, add, edit, forget, export and extract."""
 
+from pathlib import Path
+
 import click
 from attrs import evolve
 
@@ -37,6 +39,8 @@ def list_(as_json: bool) -> None:
 @json_option
 def add(text: str, kind: Kind, project: str | None, as_json: bool) -> None:
     """Write an entry yourself."""
+    if project and not Path(project).is_dir():
+        tell(f"warning: {project}: there is no such folder here.")
     repository, branch = extraction.git_place(project)
     entry = evolve(journal.new_entry(kind, text), cwd=project, repository=repository, branch=branch)
     _show(journal.add([entry]), as_json, "That is already there.")

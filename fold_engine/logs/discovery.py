@@ -1,5 +1,6 @@
 """Finding logs: under a folder, by session id, or the latest."""
 
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -145,6 +146,14 @@ def logs_of_project(home: Path, project: Path) -> list[Path]:
 def _siblings(log: Path) -> list[Path]:
     project = log.absolute().parent.parent
     return logs_under(project) if project.name.startswith(("--", "_no-cwd")) else []
+
+
+def expected_home() -> Path:
+    """The DSH home, for work that can go on without one. A mistyped one must not pass unseen."""
+    home = dsh_home()
+    if not home.is_dir():
+        logging.getLogger("fold_engine").warning("%s: found no DSH home. Check DSH_HOME.", home)
+    return home
 
 
 def _existing_home() -> Path:

@@ -75,6 +75,10 @@ def unfold(surface: Surface, seq: int) -> list[Restore]:
     raise Refused(f"#{seq} is not a shortened result in the context. `folds` lists those.")
 
 
+def unfolded(surface: Surface) -> list[Node]:
+    return [node for node in surface.nodes if node.rewrite and node.rewrite.kind == "restored"]
+
+
 def _was_seen(situation: Situation, node: Node) -> bool:
     sent = situation.activity.sent
     return node.seq <= max(sent.seq if sent else -1, situation.activity.copied_to)

@@ -3,7 +3,13 @@
 from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.logs.discovery import dsh_home, find_logs, logs_of_project, logs_under, read_header
+from fold_engine.logs.discovery import (
+    expected_home,
+    find_logs,
+    logs_of_project,
+    logs_under,
+    read_header,
+)
 from fold_engine.recall.extraction import projects_at
 from fold_engine.recall.search import Scope
 from fold_engine.settings import Settings
@@ -12,7 +18,7 @@ from fold_engine.settings import Settings
 def scope_of(name: str | Path | None, settings: Settings) -> Scope:
     """A PATH, or a project's folder. With neither: the DSH home, seen from this folder."""
     if name is None:
-        return Scope(logs_under(dsh_home()), projects_at(str(Path.cwd())), settings.memory)
+        return Scope(logs_under(expected_home()), projects_at(str(Path.cwd())), settings.memory)
     if not (logs := find_logs(name)):
         return project_scope(Path(name).expanduser(), settings)
     cwds = (header.cwd for header in map(read_header, logs) if header)
@@ -21,7 +27,7 @@ def scope_of(name: str | Path | None, settings: Settings) -> Scope:
 
 def project_scope(folder: Path, settings: Settings) -> Scope:
     projects = projects_at(str(folder.absolute()), str(folder.resolve()))
-    return Scope(logs_of_project(dsh_home(), folder), projects, settings.memory)
+    return Scope(logs_of_project(expected_home(), folder), projects, settings.memory)
 
 
 def one_log(scope: Scope, session: str | None = None) -> Path:

@@ -96,7 +96,9 @@ def chosen_seq(
 ) -> int | None:
     if turn is None and step is None:
         return at
-    if turn is None or at is not None:
+    if turn is None:
+        raise FoldEngineError("A step needs its turn. Give that too.")
+    if at is not None:
         raise FoldEngineError("Give a seq, or a turn with an optional step, but not both.")
     return _request_seq(path, turn, 1 if step is None else step, cache=cache)
 
@@ -115,7 +117,8 @@ def _request_seq(path: Path, turn: int, step: int, *, cache: bool) -> int:
                     break
     if found is None:
         raise FoldEngineError(
-            f"{path}: turn {turn}, step {step} made no request. `fold-engine replay` lists them."
+            f"{path}: turn {turn}, step {step} made no request. "
+            "`fold-engine transcript` shows the turns."
         )
     return found
 

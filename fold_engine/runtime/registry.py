@@ -37,6 +37,8 @@ def select(
     settings: Settings, only: Sequence[str | AnyProjection] = (), extra: Sequence[str] = ()
 ) -> list[AnyProjection]:
     """`only`, or else the standard five, and then `extra`."""
+    if isinstance(only, str | Projection):
+        raise FoldEngineError("Give the projections as a list, even if there is only one.")
     added = [_load(reference) for reference in extra if ":" in reference]
     known = {p.name: p for p in (*added, *standard(settings))}
     names = [*(only or standard(settings)), *(name for name in extra if ":" not in name)]
@@ -59,7 +61,10 @@ def _named(name: str, known: dict[str, AnyProjection]) -> AnyProjection:
     installed = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
     if name not in installed:
         names = ", ".join([*known, *_ON_REQUEST, *installed])
-        raise FoldEngineError(f"There is no projection {name!r}. Choose from: {names}.")
+        raise FoldEngineError(
+            f"There is no projection {name!r}. Choose from: {names}. "
+            "For your own, write MODULE:NAME or FILE.py:NAME."
+        )
     return _load(installed[name])
 
 

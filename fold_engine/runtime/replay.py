@@ -16,7 +16,7 @@ from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.fold import BadSurfaceOp, Failure, Fold
 from projections.core.contract import AnyProjection, Projection
 from projections.core.events import Header
-from projections.core.jsontext import Json
+from projections.core.jsontext import Json, dumps
 from projections.core.nodes import Surface
 from projections.surface import SURFACE
 
@@ -82,7 +82,9 @@ class Replay:
         for projection in self._projections:
             if projection.name in self._states:
                 try:
-                    views[projection.name] = to_json(self.view(projection))
+                    view = to_json(self.view(projection))
+                    dumps(view)  # Fails here, where the projection can be named.
+                    views[projection.name] = view
                 except Exception as error:
                     failures.append(Failure.of(projection.name, None, error))
         return views, failures

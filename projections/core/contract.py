@@ -33,6 +33,12 @@ class Projection(Generic[State, View]):
     view: Callable[[State, Surface], View]
     settings: Any = None
 
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.reads, tuple | list) or not all(
+            isinstance(read, str | type) for read in self.reads
+        ):
+            raise TypeError("reads must be a tuple of event classes or names, as in (ToolResult,)")
+
     def subscribes(self, kind: type[Event], logged_type: str) -> bool:
         return any(
             read == logged_type if isinstance(read, str) else issubclass(kind, read)
