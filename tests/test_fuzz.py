@@ -26,7 +26,7 @@ from fold_engine.recall.scopes import scope_of
 from fold_engine.settings import Settings
 from fold_engine.settings.file import save_settings
 from fold_engine.synth import Recipe, frames
-from tests.support.commands import READERS, STORED, attempt, command_on
+from tests.support.commands import READERS, STORED, attempt, command_on, run_json
 from tests.support.mutants import places
 from tests.support.script import busy_session, frame, write_rows
 
@@ -50,6 +50,11 @@ def edited(draw, data):
 @cache
 def generated(version):
     return list(frames(Recipe(3, version), compress=False))
+
+
+def kind_of(row):
+    """Replaces are rare and take their own paths, so they are drawn as kinds of their own."""
+    return row["type"], isinstance(row.get("surfaceOp"), dict)
 
 
 def assert_ends_cleanly(*arguments):
@@ -102,12 +107,20 @@ def test_true_is_not_a_count_of_tokens(tmp_path):
     assert "wrong type" in attempt("replay", write_rows(tmp_path / "log.zstd", rows)).stderr
 
 
+def test_a_summary_with_a_null_source_is_still_found(tmp_path):
+    rows = busy_session(0).rows
+    summary = next(row for row in rows if kind_of(row) == ("user/message", True))
+    summary["data"]["source"] = None
+    hits = run_json("recall", "happened", "--in", write_rows(tmp_path / "log.zstd", rows))["hits"]
+    assert summary["seq"] in [hit["seq"] for hit in hits]
+
+
 @given(st.data(), st.sampled_from([0, 2, 4, 4]), st.randoms(use_true_random=True))
 def test_every_command_survives_any_value_in_any_field(tmp_path_factory, data, version, rng):
     rows = busy_session(version).rows
     folder = tmp_path_factory.mktemp("odd")
-    kind = rng.choice(sorted({row["type"] for row in rows}))
-    holder, key, _ = rng.choice(list(places(rng.choice([r for r in rows if r["type"] == kind]))))
+    kind = rng.choice(sorted(set(map(kind_of, rows))))
+    holder, key, _ = rng.choice(list(places(rng.choice([r for r in rows if kind_of(r) == kind]))))
     holder[key] = data.draw(odd_values)
     log = write_rows(folder / "log.zstd", rows)
     for command in READERS:

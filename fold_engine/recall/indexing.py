@@ -112,7 +112,7 @@ def _index_event(index: Index, source: int, offset: int, event: Event) -> None:
         source, event.seq, offset, event.time, event.category, encodable(tool) or None, hidden=False
     )
     if removed:
-        name = message_of(event.raw).get("source", {}).get("compactionId")
+        name = (message_of(event.raw).get("source") or {}).get("compactionId")
         seqs = [node.origin for node in removed]
         document = evolve(
             document,
