@@ -107,10 +107,11 @@ def test_true_is_not_a_count_of_tokens(tmp_path):
     assert "wrong type" in attempt("replay", write_rows(tmp_path / "log.zstd", rows)).stderr
 
 
-def test_a_summary_with_a_null_source_is_still_found(tmp_path):
+@pytest.mark.parametrize(("time", "source"), [(0, None), (2**63, {})])
+def test_a_summary_with_an_odd_time_or_source_is_still_found(tmp_path, time, source):
     rows = busy_session(0).rows
     summary = next(row for row in rows if kind_of(row) == ("user/message", True))
-    summary["data"]["source"] = None
+    summary["time"], summary["data"]["source"] = time, source
     hits = run_json("recall", "happened", "--in", write_rows(tmp_path / "log.zstd", rows))["hits"]
     assert summary["seq"] in [hit["seq"] for hit in hits]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import zstandard
-from attrs import astuple, frozen
+from attrs import astuple, field, frozen
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import cache_home, locked, replacing
@@ -43,6 +43,11 @@ CREATE VIRTUAL TABLE search USING fts5(
 _COLUMNS = "source, seq, offset, time, kind, tool, name, first, last, hidden"
 
 
+def _storable(number: int) -> int:
+    """JSON's integers have no limit, but SQLite's have 64 bits."""
+    return max(-(2**63), min(number, 2**63 - 1))
+
+
 @frozen
 class Document:
     """A message's place. A summary has a `name`, and hid the seqs from `first` to `last`."""
@@ -50,7 +55,7 @@ class Document:
     source: int
     seq: int | None
     offset: int
-    time: int
+    time: int = field(converter=_storable)
     kind: str
     tool: str | None = None
     name: str | None = None
