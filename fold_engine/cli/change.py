@@ -33,7 +33,11 @@ from projections.fold_index import FOLD_INDEX
 @json_option
 def fold(session: str, apply: bool, as_json: bool) -> None:
     """Replace long tool results with short stubs."""
-    _request(session, Request("fold"), apply, as_json)
+    log = open_closed_log(find_log(session), load_settings())
+    situation = log.session.situation
+    kept = unfolded(situation.surface)
+    notes = [f"Left alone: {plural(len(kept), 'result')} that you unfolded."] if kept else []
+    _carry_out(log, decide(Request("fold"), situation), apply, as_json, notes)
 
 
 @click.command()
@@ -146,11 +150,7 @@ def rewind(session: str, apply: bool, as_json: bool) -> None:
 
 def _request(session: str, request: Request, apply: bool, as_json: bool) -> None:
     log = open_closed_log(find_log(session), load_settings())
-    situation = log.session.situation
-    notes = []
-    if request.action == "fold" and (kept := unfolded(situation.surface)):
-        notes.append(f"Left alone: {plural(len(kept), 'result')} that you unfolded.")
-    _carry_out(log, decide(request, situation), apply, as_json, notes)
+    _carry_out(log, decide(request, log.session.situation), apply, as_json)
 
 
 def _carry_out(

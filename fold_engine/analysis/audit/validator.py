@@ -64,7 +64,7 @@ class Validator:
         """What would make the host stop reading at this row."""
         if type(row) is not dict:
             return Fault("bad-event", "the row is not a JSON object")
-        is_packed = "seq0" in row and self._packs(row)
+        is_packed = self._is_packed(row)
         if problem := (PACKED_ROW if is_packed else ENVELOPE)(row):
             return Fault("bad-event", problem[1:], seq=self.next_seq)
         seq = row["seq0" if is_packed else "seq"]
@@ -92,7 +92,7 @@ class Validator:
             if envelope_fault.code == "bad-event":
                 self.next_seq += 1
                 return findings
-        if "seq0" in row and self._packs(row):
+        if self._is_packed(row):
             self.next_seq = row["seq0"] + packed_count(row)
             return findings
         self.next_seq = row["seq"] + 1
@@ -135,8 +135,8 @@ class Validator:
             fault.code, severity, seq, str(fault), ADVICE[fault.code], plugin=_plugin(row)
         )
 
-    def _packs(self, row: Json) -> bool:
-        return self.header.format < 2 and str(row.get("type")) in PACKED_TYPES
+    def _is_packed(self, row: Json) -> bool:
+        return "seq0" in row and self.header.format < 2 and str(row.get("type")) in PACKED_TYPES
 
     def _faults(self, row: Json) -> Iterator[Fault]:
         kind = row["type"]
