@@ -3,7 +3,11 @@
 The files in `stored/` stand for what users have. Add to them, and never take from them.
 """
 
+import json
+import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -13,7 +17,8 @@ from fold_engine.actions.template import read_template
 from fold_engine.files import data_home
 from fold_engine.prices import Rates, load_prices
 from fold_engine.settings import load_settings
-from tests.support.commands import STORED, command_on, run, run_json
+from tests.support.commands import STORED, command_on, run, run_json, run_process, with_entry_point
+from tests.support.fields import fields
 from tests.support.interface import interface
 
 
@@ -24,6 +29,32 @@ def stored_home():
 
 def test_the_public_interface_is_the_pinned_one():
     assert list(interface()) == (STORED / "interface.txt").read_text().splitlines()
+
+
+def test_every_pinned_json_field_is_still_given(tmp_path):
+    given = list(fields(tmp_path))
+    for line in (STORED / "fields.txt").read_text().splitlines():
+        holder, _, names = line.removesuffix("}").partition("{")
+        for field in (holder + name for name in names.split()):
+            assert any(re.match(rf"{re.escape(field)}\b", path) for path in given), field
+
+
+def test_a_package_offers_a_projection_through_the_entry_point_group(tmp_path):
+    offered = with_entry_point(tmp_path)
+    printed = run_process(
+        "replay", STORED / "marked.jsonl", "--only", "seen", "--json", env=offered
+    )
+    assert json.loads(printed.stdout)["views"] == {"seen": {"events": 46}}
+
+
+def test_the_child_that_patch_files_name_answers_the_first_plugin():
+    hello = {"id": "1", "method": "hello", "params": {"protocol": 1}}
+    command = [sys.executable, "-P", "-E", "-m", "fold_engine.bridge.child"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdin.write(json.dumps(hello).encode() + b"\n")
+        child.stdin.flush()
+        answer = json.loads(child.stdout.readline())
+    assert "fold_recall" in [tool["name"] for tool in answer["result"]["tools"]]
 
 
 @pytest.mark.usefixtures("stored_home")

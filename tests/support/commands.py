@@ -84,3 +84,17 @@ def require(present, what):
     """Skip on a user's machine, but never in CI."""
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+def with_entry_point(folder):
+    """An environment in which a package has installed the projection `seen`."""
+    (folder / "theirs-1.dist-info").mkdir()
+    (folder / "theirs-1.dist-info/METADATA").write_text("Name: theirs\nVersion: 1\n")
+    points = "[fold_engine.projections]\nseen = theirs:SEEN\n"
+    (folder / "theirs-1.dist-info/entry_points.txt").write_text(points)
+    (folder / "theirs.py").write_text(
+        "from fold_engine import Event, Projection\n"
+        "SEEN = Projection(name='seen', version=1, state=int, reads=(Event,), init=lambda h, s: 0,"
+        " apply=lambda n, e: n + 1, view=lambda n, s: {'events': n})"
+    )
+    return os.environ | {"PYTHONPATH": str(folder)}
