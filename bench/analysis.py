@@ -4,7 +4,7 @@ import filecmp
 from functools import partial
 
 from bench.harness import FLOOR, Row, cold, interleaved, log_of, run, scratch
-from fold_engine.synth import Recipe
+from fold_engine.formats.synth import Recipe
 
 
 def rows(options):

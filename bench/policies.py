@@ -6,11 +6,11 @@ from random import Random
 from statistics import mean
 
 from bench.harness import Row, log_of
-from fold_engine.analysis.simulator.policies import standard_policies
-from fold_engine.analysis.simulator.session import Scenario, simulate_log
+from fold_engine.formats.synth import Recipe
 from fold_engine.prices.table import PriceTable, Rates, Tariff
 from fold_engine.settings import Settings
-from fold_engine.synth import Recipe
+from fold_engine.simulator.contenders import standard_policies
+from fold_engine.simulator.scenario import Scenario, simulate_log
 
 NAMES = ("host", "threshold", "payback-no-arrival", "payback")
 SHAPES = ("compact", "huge-results", "replaces", "endless-turn", "compact")

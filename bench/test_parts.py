@@ -7,14 +7,14 @@ import pytest
 
 import fold_engine
 from bench.harness import log_of
-from fold_engine.logs.reader import LogFile, Scan
-from fold_engine.logs.rows import everything
+from fold_engine.formats import open_log
+from fold_engine.formats.contract import everything
+from fold_engine.formats.synth import Recipe
 from fold_engine.runtime import codec
-from fold_engine.runtime.fold import Fold
 from fold_engine.runtime.registry import every_built_in, standard
 from fold_engine.runtime.replay import Replayer
+from fold_engine.runtime.runner import Runner
 from fold_engine.settings import Settings
-from fold_engine.synth import Recipe
 
 FIVE = standard(Settings())
 
@@ -23,9 +23,9 @@ FIVE = standard(Settings())
 @pytest.mark.parametrize("version", [4, 0])
 @pytest.mark.parametrize("rows", ["needed", "all"])
 def test_reader(benchmark, requests, version, rows):
-    with LogFile(log_of(Recipe(requests, version))) as file:
-        wants = everything if rows == "all" else Fold(file.header, FIVE).wants
-        (last,) = benchmark(lambda: deque(Scan(file, wants), maxlen=1))
+    with open_log(log_of(Recipe(requests, version))) as file:
+        wants = everything if rows == "all" else Runner(file.header, FIVE).wants
+        (last,) = benchmark(lambda: deque(file.scan(wants), maxlen=1))
     assert last.type == "turn/end"
 
 
@@ -33,9 +33,9 @@ def test_reader(benchmark, requests, version, rows):
 @pytest.mark.parametrize("shape", ["compact", "replaces"])
 @pytest.mark.parametrize("projection", every_built_in(), ids=lambda projection: projection.name)
 def test_reducer(benchmark, requests, projection, shape):
-    with LogFile(log_of(Recipe(requests, shape=shape))) as file:
-        fold = Fold(file.header, [projection])
-        walk = fold.walk(Scan(file, fold.wants))
+    with open_log(log_of(Recipe(requests, shape=shape))) as file:
+        fold = Runner(file.header, [projection])
+        walk = fold.walk(file.scan(fold.wants))
         events = [event for event in walk if projection.subscribes(type(event), event.type)]
     start = projection.init(file.header, projection.settings)
     assert benchmark(reduce, projection.apply, events, start) == fold.states[projection.name]
@@ -44,9 +44,9 @@ def test_reducer(benchmark, requests, projection, shape):
 @pytest.mark.benchmark(group="checkpoints")
 @pytest.mark.parametrize("projection", FIVE, ids=lambda projection: projection.name)
 def test_state_to_bytes_and_back(benchmark, log, projection):
-    with LogFile(log) as file:
-        fold = Fold(file.header, [projection])
-        fold.feed(Scan(file, fold.wants))
+    with open_log(log) as file:
+        fold = Runner(file.header, [projection])
+        fold.feed(file.scan(fold.wants))
     state, kind = fold.states[projection.name], projection.state
     assert benchmark(lambda: codec.decode(codec.encode(state, kind), kind)) == state
 

@@ -11,15 +11,18 @@ _HOMES = {
     "fold_engine.errors": "FoldEngineError",
     "fold_engine.runtime.context": "Context",
     "fold_engine.runtime.replay": "Replay",
-    "projections.core.containers": "Recent",
-    "projections.core.contract": "Projection",
-    "projections.core.events": "Answer Event Header Message ToolCall ToolResult Usage",
-    "projections.core.nodes": "Node Surface",
-    "projections.fold_index": "FOLD_INDEX",
-    "projections.ledger": "LEDGER",
-    "projections.surface": "SURFACE",
-    "projections.timeline": "TIMELINE",
-    "projections.usage": "USAGE",
+    "fold_projections.core.bodies": "Body",
+    "fold_projections.core.containers": "Recent",
+    "fold_projections.core.contract": "Projection",
+    "fold_projections.core.events": """Answer Attempt CompactionEnd CompactionStart EndSeed Event
+        Header Message RequestHeader Retry StepEnd StepStart SubagentStart Summary Title ToolCall
+        ToolResult TurnEnd TurnStart Usage""",
+    "fold_projections.core.nodes": "Node Surface",
+    "fold_projections.fold_index": "FOLD_INDEX",
+    "fold_projections.ledger": "LEDGER",
+    "fold_projections.surface": "SURFACE",
+    "fold_projections.timeline": "TIMELINE",
+    "fold_projections.usage": "USAGE",
 }
 
 __all__ = [
@@ -29,7 +32,12 @@ __all__ = [
     "TIMELINE",
     "USAGE",
     "Answer",
+    "Attempt",
+    "Body",
+    "CompactionEnd",
+    "CompactionStart",
     "Context",
+    "EndSeed",
     "Event",
     "FoldEngineError",
     "Header",
@@ -38,9 +46,18 @@ __all__ = [
     "Projection",
     "Recent",
     "Replay",
+    "RequestHeader",
+    "Retry",
+    "StepEnd",
+    "StepStart",
+    "SubagentStart",
+    "Summary",
     "Surface",
+    "Title",
     "ToolCall",
     "ToolResult",
+    "TurnEnd",
+    "TurnStart",
     "Usage",
     "context",
     "replay",
@@ -52,15 +69,37 @@ if TYPE_CHECKING:
     from fold_engine.errors import FoldEngineError
     from fold_engine.runtime.context import Context
     from fold_engine.runtime.replay import Replay
-    from projections.core.containers import Recent
-    from projections.core.contract import Projection
-    from projections.core.events import Answer, Event, Header, Message, ToolCall, ToolResult, Usage
-    from projections.core.nodes import Node, Surface
-    from projections.fold_index import FOLD_INDEX
-    from projections.ledger import LEDGER
-    from projections.surface import SURFACE
-    from projections.timeline import TIMELINE
-    from projections.usage import USAGE
+    from fold_projections.core.bodies import Body
+    from fold_projections.core.containers import Recent
+    from fold_projections.core.contract import Projection
+    from fold_projections.core.events import (
+        Answer,
+        Attempt,
+        CompactionEnd,
+        CompactionStart,
+        EndSeed,
+        Event,
+        Header,
+        Message,
+        RequestHeader,
+        Retry,
+        StepEnd,
+        StepStart,
+        SubagentStart,
+        Summary,
+        Title,
+        ToolCall,
+        ToolResult,
+        TurnEnd,
+        TurnStart,
+        Usage,
+    )
+    from fold_projections.core.nodes import Node, Surface
+    from fold_projections.fold_index import FOLD_INDEX
+    from fold_projections.ledger import LEDGER
+    from fold_projections.surface import SURFACE
+    from fold_projections.timeline import TIMELINE
+    from fold_projections.usage import USAGE
 else:
 
     def __getattr__(name: str) -> object:

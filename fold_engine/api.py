@@ -3,12 +3,12 @@
 from collections.abc import Generator, Sequence
 from pathlib import Path
 
-from fold_engine.logs.discovery import find_log
+from fold_engine.formats.discovery import find_log
 from fold_engine.runtime.context import Context, chosen_seq, context_of
 from fold_engine.runtime.registry import select
 from fold_engine.runtime.replay import Replay, replay_log
 from fold_engine.settings import load_settings
-from projections.core.contract import AnyProjection
+from fold_projections.core.contract import AnyProjection
 
 
 def replay(
@@ -45,4 +45,4 @@ def context(
     """What the model sees now, after seq `at`, or in a turn's step (the first by default)."""
     path = find_log(session)
     result = replay_log(path, (), chosen_seq(path, at, turn, step, cache=cache), cache=cache)
-    return context_of(result.surface, result.records, result.as_of_seq)
+    return context_of(result)

@@ -1,12 +1,20 @@
 """Errors that a user can act on. The command line prints them without a traceback."""
 
 from pathlib import Path
+from typing import Literal
+
+from fold_engine.wording import Note, note
 
 
 class FoldEngineError(Exception):
-    """Bad usage or unreadable input."""
+    """Bad usage or unreadable input. It takes plain words only where no page can show it."""
 
     exit_code = 2
+
+    @property
+    def note(self) -> Note:
+        given = self.args[0] if self.args else None
+        return given if isinstance(given, Note) else note("verbatim", text=str(self))
 
 
 class Refused(FoldEngineError):
@@ -14,25 +22,23 @@ class Refused(FoldEngineError):
 
     exit_code = 1
 
+    def __init__(self, why: Note) -> None:
+        super().__init__(why)
+
+
+class Held(Refused):
+    """A host has the session loaded."""
+
 
 class BadLog(FoldEngineError):
-    """A file that cannot be folded: where, why, and what to do next."""
+    """A file that cannot be folded."""
 
-    def __init__(self, path: Path, place: str, problem: str, advice: str | None = None) -> None:
-        super().__init__(path, place, problem, advice)
-        self.path, self.place, self.problem = path, place, problem
-        self.advice = advice or (
-            "Run `fold-engine audit` on it for the cause, "
-            "or `fold-engine replay --salvage` to read past the damage."
-        )
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.place}: {self.problem}. {self.advice}"
+    @classmethod
+    def at(
+        cls, path: Path, unit: Literal["line", "byte", "seq"], place: int, why: Note
+    ) -> "BadLog":
+        return cls(note(f"bad-log-at-{unit}", why, path=path, place=place))
 
 
-class MissingExtra(FoldEngineError):
-    def __init__(self, extra: str) -> None:
-        super().__init__(
-            f"This needs the `{extra}` extra. In your copy of fold-engine, run: "
-            f'pip install -e ".[{extra}]"'
-        )
+def missing_extra(extra: str) -> FoldEngineError:
+    return FoldEngineError(note("missing-extra", extra=extra))

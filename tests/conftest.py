@@ -1,7 +1,8 @@
 import os
 import signal
 
-os.environ["FOLD_ENGINE_FREEZE"] = "1"  # Before any record class is made.
+# Before any record class is made. Set it empty to test with records unfrozen, as shipped.
+os.environ.setdefault("FOLD_ENGINE_FREEZE", "1")
 
 import pytest
 from hypothesis import HealthCheck, settings

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 import fold_engine
 from fold_engine.actions.offline import open_closed_log
-from fold_engine.actions.session import Request, decide
-from fold_engine.analysis.audit import audit_log
+from fold_engine.actions.planning import Request, decide
 from fold_engine.errors import Refused
 from fold_engine.files import data_home
+from fold_engine.formats import audit_log
 from fold_engine.settings import Settings
 from tests.support import reference
 from tests.support.commands import attempt, run, run_json
@@ -160,7 +160,7 @@ def test_a_session_that_a_host_holds_is_refused_and_it_still_resumes(host, log):
 
 
 def test_the_host_cannot_resume_while_we_hold_its_lock(host, log):
-    from fold_engine.logs.writer import host_lock
+    from fold_engine.formats.dsh.writer import host_lock
 
     adopted = host.adopt(log)
     with host_lock(adopted), pytest.raises(HostRefused, match="owned"):
@@ -204,7 +204,7 @@ def test_an_unsafe_write_is_refused_with_its_reason(tmp_path, make, reason):
 def test_a_log_that_moved_since_the_plan_is_left_alone(tmp_path):
     script = busy_session()
     opened = open_closed_log(script.write(tmp_path), Settings())
-    plan = opened.session.plan(decide(Request("fold"), opened.session.situation))
+    plan = opened.session.propose(decide(Request("fold"), opened.session.situation))
     script.chat()
     before = script.write(tmp_path).read_bytes()
     with pytest.raises(Refused, match="changed"):

@@ -4,7 +4,8 @@ from contextlib import nullcontext
 import pytest
 from hypothesis import given
 
-from fold_engine.analysis.audit import audit_log, validate_log
+from fold_engine.formats import audit_log
+from fold_engine.formats.dsh.audit import validate_log
 from tests.support.commands import run, run_json
 from tests.support.host import HostRefused
 from tests.support.mutants import verdicts

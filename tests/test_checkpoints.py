@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 import fold_engine
 from fold_engine import Event, Projection
 from fold_engine.files import cache_home
+from fold_engine.formats.synth import Recipe, write_log
 from fold_engine.runtime import checkpoints
 from fold_engine.runtime.registry import select
 from fold_engine.runtime.replay import Replayer
 from fold_engine.runtime.store import store_path
 from fold_engine.settings import Settings
-from fold_engine.synth import Recipe, write_log
 from tests.support.commands import run, run_json
 from tests.support.script import Script, busy_session, frame, line
 from tests.support.strategies import scripts

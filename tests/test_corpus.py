@@ -8,11 +8,11 @@ import pytest
 
 import fold_engine
 from fold_engine import SURFACE, TIMELINE, USAGE
-from fold_engine.analysis.audit import audit_log
-from fold_engine.logs.reader import LogFile, Scan
-from fold_engine.logs.rows import everything
-from fold_engine.runtime.context import context_of
-from fold_engine.runtime.fold import Fold
+from fold_engine.formats import audit_log, open_log
+from fold_engine.formats.contract import everything
+from fold_engine.formats.dsh.decode import messages_among
+from fold_engine.runtime.context import sent_messages
+from fold_engine.runtime.runner import Runner
 from tests.support import reference
 from tests.support.commands import corpus_cases, run, run_json
 
@@ -62,15 +62,16 @@ def test_every_request_and_the_bill_are_the_hosts(path):
     truth, log = load(path)
     steps = {r["seq"]: r for r in truth["requests"] if r["purpose"] == "step"}
     records = {row.get("seq"): row for row in reference.read_rows(log)}
+    messages = messages_among(records.values())
 
-    with LogFile(log) as file:
-        fold = Fold(file.header)
-        for event in fold.walk(Scan(file, everything)):
+    with open_log(log) as file:
+        fold = Runner(file.header)
+        for event in fold.walk(file.scan(everything)):
             if request := steps.pop(event.seq, None):
                 prices = request.get("nodeHeuristicTokens", request["nodeTokens"])
                 nodes = [(node.seq, node.tokens) for node in fold.surface.nodes]
                 assert nodes == list(zip(request["surface"], prices, strict=True))
-                sent = context_of(fold.surface, lambda _: records, event.seq).messages
+                sent = [m.body.logged for _, m in sent_messages(fold.surface, lambda _: messages)]
                 expected = [truth["messageTable"][i] for i in request["messages"]]
                 assert list(map(digest, sent)) == expected
     assert not steps
@@ -84,7 +85,8 @@ def test_every_request_and_the_bill_are_the_hosts(path):
         assert counted == billed
     else:  # A billed reply never reached the log, as when a summary was rejected.
         assert own.unknown_calls
-        assert counted < billed
+        assert all(ours <= theirs for ours, theirs in zip(counted, billed, strict=True))
+        assert counted != billed
     assert len(result.view(TIMELINE).requests) == sum(
         row["type"] == "assistant/message" for row in records.values()
     )

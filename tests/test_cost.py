@@ -116,7 +116,8 @@ def test_a_bad_price_table_is_named(tmp_path, text, complaint):
     ("cause", "change"),
     [
         ("compaction", lambda script, result: script.compact()),
-        ("fold", lambda script, result: script.rewrite(result, "short")),
+        ("prune", lambda script, result: script.rewrite(result, "short")),
+        ("fold", lambda script, seq: script.rewrite(seq, f"[fold-engine: folded #{seq}]")),
         ("model switch", lambda script, result: setattr(script, "model", "deepseek-v4-pro")),
         ("long pause", lambda script, result: setattr(script, "time", script.time + 10**7)),
         ("unknown", lambda script, result: None),

@@ -11,17 +11,19 @@ import click
 import pytest
 
 import fold_engine
-from fold_engine.analysis.audit.findings import ADVICE
 from fold_engine.bridge.commands import COMMANDS
 from fold_engine.bridge.tools import TOOLS
 from fold_engine.cli.main import cli
 from fold_engine.dashboard.feeds import ROUTES
-from fold_engine.logs.discovery import dsh_home
+from fold_engine.formats.discovery import dsh_home
+from fold_engine.formats.synth import Recipe, write_log
 from fold_engine.settings.options import options
-from fold_engine.synth import Recipe, write_log
+from fold_engine.wording import catalog
 from tests.support.commands import run, run_json, run_process
 from tests.support.manual import ROOT, pages
 
+_ADVISED = [code[7:] for code in catalog("en")["terminal"] if code.startswith("advice-")]
+FINDING_CODES = [code for code in _ADVISED if code not in ("host-repairs", "tail-dropped")]
 README = ROOT / "README.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 
@@ -97,7 +99,7 @@ def test_the_reference_is_up_to_date():
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("audit.md", ADVICE),
+        ("audit.md", FINDING_CODES),
         ("bridge.md", [f"/{command.name}" for command in COMMANDS]),
         ("bridge.md", [tool.name for tool in TOOLS]),
         ("dashboard.md", [route.path for route in ROUTES]),

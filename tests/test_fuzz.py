@@ -18,14 +18,14 @@ from fold_engine.bridge.patch import BadPatch, our_row, with_row, without_row
 from fold_engine.bridge.tools import TOOLS, call_tool
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import data_home
-from fold_engine.logs.damage import Line, every_line
-from fold_engine.logs.frames import BadBytes, zstd_blocks
+from fold_engine.formats.blocks import BadBytes, zstd_blocks
+from fold_engine.formats.dsh.frames import Line, every_line
+from fold_engine.formats.synth import Recipe, frames
 from fold_engine.prices import load_prices
 from fold_engine.recall import journal
 from fold_engine.recall.scopes import scope_of
 from fold_engine.settings import Settings
 from fold_engine.settings.file import save_settings
-from fold_engine.synth import Recipe, frames
 from tests.support.commands import READERS, STORED, attempt, command_on, run_json
 from tests.support.mutants import places
 from tests.support.script import busy_session, frame, write_rows
@@ -61,8 +61,7 @@ def assert_ends_cleanly(*arguments):
     result = attempt(*arguments)
     assert result.exit_code in (0, 1, 2)
     assert result.exit_code != 2 or re.search("(?m)^error: ", result.stderr)
-    # Only `stats` reads raw records, which nothing has checked.
-    assert not re.search(r"projection (?!stats)\w+ failed", result.stderr)
+    assert not re.search(r"projection \w+ failed", result.stderr)
 
 
 @given(st.data())

@@ -16,7 +16,7 @@ CALLS = Projection(
     state=list[int],
     reads=(ToolCall,),
     init=lambda header, settings: [],
-    apply=lambda state, event: [*state, event.seq] if isinstance(event, ToolCall) else state,
+    apply=lambda state, event: [*state, len(event.arguments)],
     view=lambda state, surface: len(state),
 )
 
@@ -52,7 +52,8 @@ def on_calls(change):
     [
         (on_calls(lambda state: state.append(1) or state), "changed its state"),
         (on_calls(lambda state: state[:]), "return the state itself"),
-        (lambda state, event: [*state, 1], "not in `reads`"),
+        (lambda state, event: None, "returned None"),
+        (lambda state, event: event.surface.tokens.update(system=0) or state, "event's surface"),
         (on_calls(lambda state, clock=count(): [next(clock)]), "not repeatable"),  # noqa: B008
         (on_calls(lambda state: (*state, 1)), "does not survive a checkpoint"),
         (lambda state, event: event.raw.clear() or state, "changed the event"),

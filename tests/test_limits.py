@@ -8,7 +8,7 @@ import pytest
 import zstandard
 
 from fold_engine.__main__ import RECURSION_LIMIT
-from fold_engine.logs.frames import MAX_LINE_BYTES
+from fold_engine.formats.blocks import MAX_LINE_BYTES
 from tests.support.commands import READERS, attempt, command_on, run_process
 from tests.support.script import Script, busy_session, frame, line, write_rows
 

@@ -8,8 +8,8 @@ from fold_engine.files import data_home
 from fold_engine.policies import memory
 from fold_engine.recall.journal import journal_path
 from fold_engine.settings.definition import Memory
-from projections.core.tokens import text_tokens
-from projections.memory import Entry, Memories
+from fold_projections.core.tokens import text_tokens
+from fold_projections.memory import Entry, Memories
 from tests.support.commands import run, run_json
 from tests.support.model import ScriptedModel, say
 from tests.support.script import Script

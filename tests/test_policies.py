@@ -2,15 +2,17 @@
 
 import pytest
 
-from fold_engine.logs.decode import decode
-from fold_engine.logs.header import header_of
+from fold_engine.formats.dsh.decode import decode
+from fold_engine.formats.dsh.format import RULES
+from fold_engine.formats.dsh.header import header_of
 from fold_engine.policies import compact, fold, truncate
-from fold_engine.policies.situation import Situation, host_threshold
+from fold_engine.policies.situation import Situation
 from fold_engine.prices import Rates
-from fold_engine.runtime.fold import Fold
+from fold_engine.runtime.runner import Runner
 from fold_engine.settings import Settings
 from fold_engine.settings.options import changed
-from projections.activity import ACTIVITY
+from fold_engine.wording import Note
+from fold_projections.activity import ACTIVITY
 from tests.support.script import Script, image, text
 
 LONG = "x" * 4000
@@ -19,12 +21,12 @@ THRESHOLD = {"fold.trigger": "threshold"}
 
 
 def situation(script, settings=(), later=0, backstop=None, miss_ratio=50):
-    folded = Fold(header_of(script.header), [ACTIVITY])
+    folded = Runner(header_of(script.header), [ACTIVITY])
     folded.feed(map(decode, script.events))
     chosen = changed(Settings(), dict(settings))
     rates = miss_ratio and Rates(1, miss_ratio, 0, 200)
     return Situation(
-        folded.surface, folded.state(ACTIVITY), chosen, script.time + later, backstop, rates
+        folded.surface, folded.state(ACTIVITY), chosen, script.time + later, RULES, backstop, rates
     )
 
 
@@ -147,9 +149,9 @@ def test_when_a_handoff_is_due(window, live, point):
     script, _ = turns(1, window=window)
     header = next(event for event in script.events if event["type"] == "request/header")
     header["data"]["header"]["config"]["maxTokens"] = 20_000
-    backstop = host_threshold(situation(script).surface.route) if live else None
+    backstop = RULES.threshold(situation(script).surface.route) if live else None
     due = compact.due_point(situation(script, backstop=backstop))
-    assert due == point if point else isinstance(due, compact.Never)
+    assert due == point if point else isinstance(due, Note)
 
 
 def test_a_handoff_waits_for_the_turn_to_end_and_backs_off_after_a_failure():

@@ -6,18 +6,18 @@ from hypothesis import given
 
 import fold_engine
 from fold_engine import FOLD_INDEX, LEDGER, SURFACE, TIMELINE, USAGE
-from fold_engine.logs.decode import decode
-from fold_engine.logs.header import header_of
-from fold_engine.runtime.fold import Fold
-from projections import ledger, timeline
-from projections.core.containers import CHUNK
+from fold_engine.formats.dsh.decode import decode
+from fold_engine.formats.dsh.header import header_of
+from fold_engine.runtime.runner import Runner
+from fold_projections import ledger, timeline
+from fold_projections.core.containers import CHUNK
 from tests.support.commands import run, run_json
 from tests.support.script import Script, busy_session, usage
 from tests.support.strategies import scripts
 
 
 def folded(script, projection):
-    fold = Fold(header_of(script.header), [projection])
+    fold = Runner(header_of(script.header), [projection])
     fold.feed(map(decode, script.events))
     assert not fold.failures
     return fold

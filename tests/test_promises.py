@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from fold_engine.actions import session_file
-from fold_engine.actions.session import Request
+from fold_engine.actions.planning import Request
 from fold_engine.actions.template import read_template
 from fold_engine.files import data_home
 from fold_engine.prices import Rates, load_prices

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fold_engine
-from fold_engine.logs.reader import LogFile, Scan
-from fold_engine.logs.rows import everything
-from fold_engine.synth import Recipe, write_log
+from fold_engine.formats import open_log
+from fold_engine.formats.contract import everything
+from fold_engine.formats.synth import Recipe, write_log
 from tests.support import reference
 from tests.support.commands import run, run_json
 from tests.support.script import Script, busy_session, frame, line, write_rows
@@ -70,8 +70,8 @@ def test_packed_rows_are_delivered_as_chunks_to_whoever_asks(tmp_path):
     last = {"type": "session/end-seed", "seq": 3, "time": 600, "data": {}}
     log = write_rows(tmp_path / "a.zstd", [Script(0).header, packed, last])
 
-    with LogFile(log) as file:
-        events = list(Scan(file, everything))
+    with open_log(log) as file:
+        events = list(file.scan(everything))
 
     assert [(event.seq, event.time) for event in events] == [(0, 500), (1, 502), (2, 501), (3, 600)]
     chunk = {"type": "tool-call-delta", "index": 0, "id": "c", "argumentsDelta": "b"}

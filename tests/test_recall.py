@@ -5,12 +5,12 @@ from random import Random
 import pytest
 
 from fold_engine.files import cache_home, data_home
-from fold_engine.logs.discovery import dsh_home
+from fold_engine.formats.discovery import dsh_home
+from fold_engine.formats.synth.prose import Prose
 from fold_engine.recall import index, indexing
 from fold_engine.recall.scopes import scope_of
 from fold_engine.recall.search import search
 from fold_engine.settings import Settings
-from fold_engine.synth.prose import Prose
 from tests.support.commands import COMMAND, run, run_json
 from tests.support.host import NO_COMPACTION, Host
 from tests.support.model import call

@@ -11,10 +11,11 @@ from typing import get_args
 import pytest
 from pyarrow import parquet
 
-from fold_engine.analysis import export
+from fold_engine.formats.synth import Recipe, Shape, write_log
+from fold_engine.reports import export
+from fold_engine.reports.tables import table_names
 from fold_engine.runtime.listing import list_log
 from fold_engine.runtime.many import Workers
-from fold_engine.synth import Recipe, Shape, write_log
 from tests.support import reference
 from tests.support.commands import run, run_json
 from tests.support.script import Script, busy_session, usage
@@ -88,7 +89,7 @@ def test_a_failed_export_leaves_the_earlier_one(tmp_path):
         raise OSError("no space left")
 
     with pytest.raises(OSError, match="no space"):
-        export.write_tables(tmp_path / "out", "jsonl", logs())
+        export.write_tables(tmp_path / "out", "jsonl", table_names(()), logs())
     assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
 
 

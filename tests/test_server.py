@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 import fold_engine
-from fold_engine.dashboard.hub import IN_MEMORY
+from fold_engine.dashboard.hub import IN_MEMORY, Hub
 from fold_engine.settings.file import settings_path
 from tests.support.commands import COMMAND, run, run_json
 from tests.support.host import wait_until
@@ -56,7 +56,7 @@ def test_every_route_with_data_needs_the_token_the_host_and_the_origin(served, t
     from fold_engine.dashboard.server import application
 
     server = served[0]
-    paths = {route.path for route in application(tmp_path, "x").routes}
+    paths = {route.path for route in application(Hub(tmp_path), "x").routes}
     for path in paths - {"/", "/static", "/static/plotly.js"}:
         server.json(path.replace("{id}", "session-1"), status=401, authorization="Bearer wrong")
     server.json(ONE, status=403, host="evil.example")
@@ -163,7 +163,7 @@ def test_a_compaction_shows_its_phase_and_then_its_outcome(served, host):
             == "started"
         )
         wait_until(lambda: state() and state()["state"] == "done")
-    assert phases == ["writing"]
+    assert phases == ["The model is writing the handoff."]
     assert "## Next steps" in json.dumps(host.next_request(log))
 
 

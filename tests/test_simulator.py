@@ -3,18 +3,19 @@ from math import inf
 import pytest
 
 import fold_engine
-from fold_engine.analysis.simulator.meter import Meter
-from fold_engine.analysis.simulator.policies import standard_policies
-from fold_engine.analysis.simulator.run import Run, World
-from fold_engine.analysis.simulator.session import Scenario, Simulated, simulate_log
-from fold_engine.analysis.simulator.tune import tune
-from fold_engine.logs.decode import decode
-from fold_engine.logs.header import header_of
+from fold_engine.formats.dsh.decode import decode
+from fold_engine.formats.dsh.format import RULES
+from fold_engine.formats.dsh.header import header_of
+from fold_engine.formats.synth import Recipe, write_log
 from fold_engine.policies import fold
 from fold_engine.prices.table import PriceTable, Rates, Tariff
 from fold_engine.settings import Settings
-from fold_engine.spill import SpillFolder
-from fold_engine.synth import Recipe, write_log
+from fold_engine.simulator.contenders import standard_policies
+from fold_engine.simulator.meter import Meter
+from fold_engine.simulator.run import Run, World
+from fold_engine.simulator.scenario import Scenario, Simulated, simulate_log
+from fold_engine.simulator.tune import tune
+from fold_engine.spill_files import SpillFolder
 from tests.support.commands import run, run_json
 from tests.support.script import FLASH, Script, busy_session
 
@@ -80,7 +81,7 @@ def test_a_simulated_fold_is_the_one_that_the_writer_makes(tmp_path, host):
     for turn in range(4):
         script.chat("go", f"result {turn} " * 300)
     log = script.write(tmp_path)
-    world = World(PRICES, SpillFolder.of(Settings(), tmp_path, "session-1").file)
+    world = World(RULES, PRICES, SpillFolder.of(Settings(), tmp_path, "session-1").file)
     simulated = Run(header_of(script.header), POLICIES["host"], world)
     simulated.feed(map(decode, script.events))
     situation = simulated.situation(script.time)
@@ -89,7 +90,7 @@ def test_a_simulated_fold_is_the_one_that_the_writer_makes(tmp_path, host):
     run("fold", log, "--apply")
 
     def shape(surface):
-        return [(node.seq, node.category, node.tokens, node.rewrite) for node in surface.nodes]
+        return [(node.origin, node.category, node.tokens, node.rewrite) for node in surface.nodes]
 
     assert shape(fold_engine.replay(log).surface) == shape(predicted)
     assert "fold-engine: folded" in str(host.next_request(log))

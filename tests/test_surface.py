@@ -4,11 +4,11 @@ from hypothesis import strategies as st
 
 import fold_engine
 from fold_engine import SURFACE, USAGE
-from fold_engine.logs.reader import LogFile, Scan
-from fold_engine.logs.rows import everything
-from fold_engine.runtime.fold import Fold
-from projections.core.nodes import Node, Nodes
-from projections.core.tokens import json_length
+from fold_engine.formats import open_log
+from fold_engine.formats.contract import everything
+from fold_engine.runtime.runner import Runner
+from fold_projections.core.nodes import Node, Nodes
+from fold_projections.core.tokens import json_length
 from tests.support import reference
 from tests.support.script import Script, busy_session, image, text
 from tests.support.strategies import scripts
@@ -16,9 +16,9 @@ from tests.support.strategies import scripts
 
 def assert_agrees_after_every_event(log):
     expected = dict(reference.priced_surfaces(reference.read_rows(log)))
-    with LogFile(log) as file:
-        fold = Fold(file.header)
-        for event in fold.walk(Scan(file, everything)):
+    with open_log(log) as file:
+        fold = Runner(file.header)
+        for event in fold.walk(file.scan(everything)):
             pairs = expected.pop(event.seq)
             assert [(node.seq, node.tokens) for node in fold.surface.nodes] == pairs
             assert fold.surface.node_tokens == sum(price for _, price in pairs)

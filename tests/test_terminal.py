@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from fold_engine.synth import Recipe, write_log
+from fold_engine.formats.synth import Recipe, write_log
 from tests.support.commands import COMMAND, READERS, attempt, command_on, run
 from tests.support.script import Script, busy_session
 

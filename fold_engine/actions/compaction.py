@@ -1,32 +1,78 @@
-"""A handoff compaction of a closed log."""
+"""A handoff compaction, for every front end and whether or not a host has the session open."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
-from fold_engine.actions.model import Endpoint, after_conversation
-from fold_engine.actions.progress import Report
-from fold_engine.actions.session import Effect, Session, handoff_cut
+from attrs import frozen
+
+from fold_engine.actions import progress
+from fold_engine.actions.planning import Effect, Session
 from fold_engine.actions.template import read_template
-from fold_engine.policies.handoff import Reply, Turn, write_handoff
+from fold_engine.errors import Refused
+from fold_engine.policies.compact import span_to_replace
+from fold_engine.policies.handoff import PREAMBLE, Reply, Turn, write_handoff
 from fold_engine.policies.intents import Cut
-from fold_engine.runtime.context import context_of
-from projections.core.nodes import Node
+from fold_engine.wording import Note, note
+from fold_projections.core.nodes import Node
+from fold_projections.core.tokens import OVERHEAD, text_tokens
 
 
-def foreseen(session: Session, span: tuple[Node, ...]) -> Effect:
+@frozen
+class Author:
+    """A model that `ask` gives the session's context, and then these turns."""
+
+    provider: str
+    model: str
+    ask: Callable[[Sequence[Turn]], Reply]
+
+
+class Target(Protocol):
+    @property
+    def session(self) -> Session: ...
+
+    def author(self) -> Author:
+        """Refuses now, before a model is paid, what `commit` would refuse later."""
+
+    def commit(self, cut: Cut) -> Effect: ...
+
+
+def foreseen(session: Session, keep_tokens: int | None = None) -> Effect:
     """The effect before any handoff is written, and so without the handoff's own size."""
-    return session.effect(session.plan([Cut(span, "handoff", "")] if span else []))
+    span = span_to_replace(session.situation, keep_tokens)
+    return session.effect(session.propose([Cut(span, "handoff", "")] if span else []))
 
 
-def ask_for_handoff(session: Session, span: tuple[Node, ...], report: Report) -> Cut:
-    settings = session.situation.settings
-    surface = session.situation.surface
-    endpoint = Endpoint(settings.llm, surface.route.model)
-    context = context_of(surface, session.bodies, session.validator.next_seq - 1)
-    messages = [message for message in context.messages if message["role"] != "system"]
+def require_none_running(session: str) -> None:
+    if (last := progress.load(session)) and last.state == "running":
+        raise Refused(note("compaction-running"))
 
-    def ask(turns: Sequence[Turn], phase: str) -> Reply:
-        report(phase)
-        return endpoint.ask(after_conversation(messages, turns), settings.compact.max_tokens)
 
-    reply = write_handoff(read_template(settings), ask)
-    return handoff_cut(span, reply, "fold-engine", endpoint.model)
+def hand_off(
+    target: Target, keep_tokens: int | None = None, watch: Callable[[Note], None] | None = None
+) -> Effect:
+    """Any process can follow this in `progress`, and `watch` is told each phase."""
+    session = target.session
+    situation = session.situation
+    with progress.tracking(session.header.id) as report:
+        span = span_to_replace(situation, keep_tokens)
+        if not span or situation.activity.compaction_open:
+            raise Refused(note("compaction-open" if span else "nothing-to-hand-off"))
+        author = target.author()
+
+        def ask(turns: Sequence[Turn], phase: str) -> Reply:
+            for listener in filter(None, (report, watch)):
+                listener(note(f"handoff-{phase}"))
+            return author.ask(turns)
+
+        reply = write_handoff(read_template(situation.settings), ask)
+        effect = target.commit(handoff_cut(span, reply, author.provider, author.model))
+        report(effect.summary)
+    return effect
+
+
+def handoff_cut(span: tuple[Node, ...], reply: Reply, provider: str, model: str) -> Cut:
+    text = PREAMBLE + reply.text.strip()
+    hidden = sum(node.tokens for node in span)
+    if text_tokens(text) + OVERHEAD >= hidden:
+        raise Refused(note("handoff-saves-nothing", tokens=hidden))
+    return Cut(span, "handoff", text, provider, model, reply.usage)

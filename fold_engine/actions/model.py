@@ -1,16 +1,16 @@
 """Calling an OpenAI-compatible endpoint, for work on a session that no host has open."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fold_engine.errors import FoldEngineError, MissingExtra, Refused
-from fold_engine.logs.messages import readable_text
+from fold_engine.errors import FoldEngineError, Refused, missing_extra
 from fold_engine.policies.handoff import Reply, Turn
 from fold_engine.settings.definition import Llm
 from fold_engine.text import encodable
-from projections.core.events import Usage
-from projections.core.jsontext import Json
+from fold_engine.wording import note
+from fold_projections.core.bodies import Body
+from fold_projections.core.events import Usage
 
 _TIMEOUT_SECONDS = 900  # A local model may need minutes for a long context.
 
@@ -20,12 +20,10 @@ class Endpoint:
         try:
             import openai
         except ImportError:
-            raise MissingExtra("llm") from None
+            raise missing_extra("llm") from None
         key = os.environ.get(settings.api_key_env)
         if not key and settings.base_url == Llm().base_url:
-            raise FoldEngineError(
-                f"Set {settings.api_key_env}, or point llm.base_url at a local server."
-            )
+            raise FoldEngineError(note("no-api-key", variable=settings.api_key_env))
         self.model = settings.model or session_model or ""
         self._errors = openai.OpenAIError
         self._client = openai.OpenAI(
@@ -45,7 +43,7 @@ class Endpoint:
             text = choice.message.content or ""
         except (self._errors, AttributeError, LookupError, TypeError) as error:
             raise Refused(
-                f"{self._client.base_url} gave no answer ({error}). Nothing was changed."
+                note("endpoint-silent", url=str(self._client.base_url), why=str(error))
             ) from None
         usage = None
         if used:
@@ -54,8 +52,8 @@ class Endpoint:
         return Reply(text, choice.finish_reason == "length", usage)
 
 
-def after_conversation(messages: Sequence[Json], turns: Sequence[Turn]) -> list[Turn]:
+def after_conversation(bodies: Iterable[Body], turns: Sequence[Turn]) -> list[Turn]:
     """`turns`, led by the session as text: any server accepts that, whatever its tool format."""
-    told = "\n\n".join(f"[{m.get('role')}]\n{readable_text(m)}" for m in messages)
+    told = "\n\n".join(f"[{b.role}]\n{b.readable}" for b in bodies if b.role != "system")
     (role, text), *rest = turns
     return [(role, f"<conversation>\n{told}\n</conversation>\n\n{text}"), *rest]

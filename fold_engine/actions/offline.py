@@ -5,23 +5,27 @@ from pathlib import Path
 
 from attrs import frozen
 
-from fold_engine.actions.session import Session
-from fold_engine.analysis.audit import validate_log
+from fold_engine.actions.compaction import Author
+from fold_engine.actions.model import Endpoint, after_conversation
+from fold_engine.actions.planning import Effect, Proposal, Session
 from fold_engine.clock import now_ms
 from fold_engine.errors import Refused
-from fold_engine.logs import writer
-from fold_engine.logs.discovery import home_of
-from fold_engine.logs.header import NEWEST_FORMAT
-from fold_engine.logs.reader import Fingerprint, LogFile, fingerprint
-from fold_engine.policies.records import Plan
-from fold_engine.policies.situation import Situation, host_threshold
-from fold_engine.runtime.replay import Replay, replay_log
+from fold_engine.formats import open_log
+from fold_engine.formats.discovery import home_of
+from fold_engine.formats.dsh import writer
+from fold_engine.formats.dsh.audit import validate_log
+from fold_engine.formats.dsh.format import RULES
+from fold_engine.formats.dsh.header import NEWEST_FORMAT
+from fold_engine.formats.logfile import Fingerprint, fingerprint
+from fold_engine.policies.intents import Cut
+from fold_engine.policies.situation import Situation
+from fold_engine.runtime.context import sent_messages
+from fold_engine.runtime.replay import replay_log, source_of
 from fold_engine.settings import Settings
-from fold_engine.spill import SpillFolder, write_spills
-from projections.activity import ACTIVITY
-from projections.core.nodes import Surface
-
-_RESUME_FIRST = "Resume the session in DSH once, which repairs it, and quit DSH."
+from fold_engine.spill_files import SpillFolder, write_spills
+from fold_engine.wording import Note, note
+from fold_projections.activity import ACTIVITY
+from fold_projections.core.nodes import Surface
 
 
 @frozen
@@ -30,7 +34,7 @@ class ClosedLog:
 
     path: Path
     session: Session
-    obstacle: str | None
+    obstacle: Note | None
     _fingerprint: Fingerprint
 
     def surface_at(self, seq: int) -> Surface:
@@ -40,54 +44,67 @@ class ClosedLog:
         if self.obstacle:
             raise Refused(self.obstacle)
 
-    def apply(self, plan: Plan) -> None:
-        if not plan.records:
+    def require_unheld(self) -> None:
+        """Raises `Held` if a host has the session."""
+        with writer.host_lock(self.path):
+            self.require_writable()
+
+    def apply(self, proposal: Proposal) -> None:
+        if not proposal.records:
             return self.require_writable()
         with writer.host_lock(self.path):
             self.require_writable()
             moved = fingerprint(self.path) != self._fingerprint
             if moved or writer.newer_generation(self.path, NEWEST_FORMAT):
-                raise Refused("The log changed while this was planned. Run the command again.")
-            write_spills(plan.spills)
-            return writer.append(self.path, plan.records)
+                raise Refused(note("log-moved-on"))
+            write_spills(proposal.plan.spills)
+            return writer.append(self.path, proposal.records)
+
+    def author(self) -> Author:
+        self.require_unheld()
+        situation = self.session.situation
+        endpoint = Endpoint(situation.settings.llm, situation.surface.route.model)
+        bodies = [m.body for _, m in sent_messages(situation.surface, self.session.messages)]
+        limit = situation.settings.compact.max_tokens
+        return Author(
+            "fold-engine",
+            endpoint.model,
+            lambda turns: endpoint.ask(after_conversation(bodies, turns), limit),
+        )
+
+    def commit(self, cut: Cut) -> Effect:
+        proposal = self.session.propose([cut])
+        self.apply(proposal)
+        return self.session.effect(proposal)
 
 
 def open_closed_log(path: Path, settings: Settings) -> ClosedLog:
     """Reads every byte, and trusts no checkpoint."""
-    with LogFile(path) as log:
+    with open_log(path) as log:
         header, as_read = log.header, fingerprint(path)
     if newer := writer.newer_generation(path, header.format):
-        raise Refused(f"{path}: a newer generation lies beside it. Name {newer} instead.")
+        raise Refused(note("newer-generation", path=path, newer=newer))
     if header.format < NEWEST_FORMAT:
-        raise Refused(
-            f"{path}: only v{NEWEST_FORMAT} logs can be changed, and this is v{header.format}. "
-            "Resume it in a current DSH first."
-        )
+        raise Refused(note("format-too-old", path=path, newest=NEWEST_FORMAT, found=header.format))
     report, validator = validate_log(path)
     if validator is None or not report.resumable:
         cause = next(finding for finding in report.findings if finding.severity == "error")
-        raise Refused(f"{path}: the host would refuse this log ({cause}). See `fold-engine audit`.")
+        raise Refused(note("host-would-refuse", cause.message, path=path))
     if any(finding.cut_on_resume for finding in report.findings):
-        raise Refused(f"{path}: the log has a torn tail. {_RESUME_FIRST}")
+        raise Refused(note("tail-is-torn", path=path))
     replay = replay_log(path, [ACTIVITY], validator.next_seq - 1, cache=False)
-    situation = situation_of(replay, settings)
+    surface = replay.surface
+    situation = Situation(
+        surface, replay.view(ACTIVITY), settings, now_ms(), RULES, RULES.threshold(surface.route)
+    )
     spill = SpillFolder.of(settings, home_of(path), header.id)
-    session = Session(header, situation, replay.records, validator, spill)
+    session = Session(header, situation, source_of(replay).messages, validator, spill)
     return ClosedLog(path, session, _obstacle(path, situation), as_read)
 
 
-def situation_of(replay: Replay, settings: Settings) -> Situation:
-    surface = replay.surface
-    return Situation(
-        surface, replay.view(ACTIVITY), settings, now_ms(), host_threshold(surface.route)
-    )
-
-
-def _obstacle(path: Path, situation: Situation) -> str | None:
+def _obstacle(path: Path, situation: Situation) -> Note | None:
     if situation.activity.turn_open:
-        return f"The last turn is still open. Let it end. If DSH was killed: {_RESUME_FIRST}"
+        return note("turn-still-open")
     if situation.activity.compaction_open:
-        return f"A compaction is still open. Let it end. If DSH was killed: {_RESUME_FIRST}"
-    if not os.access(path, os.W_OK):
-        return f"{path} is read-only. Change its permissions first."
-    return None
+        return note("compaction-still-open")
+    return None if os.access(path, os.W_OK) else note("log-read-only", path=path)

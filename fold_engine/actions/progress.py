@@ -8,11 +8,13 @@ from typing import Any, Literal
 from attrs import evolve, frozen
 
 from fold_engine.clock import now_ms
+from fold_engine.errors import FoldEngineError
 from fold_engine.files import cache_home, make_private_folder, replacing
 from fold_engine.runtime import codec
-from fold_engine.spill import folder_name
+from fold_engine.spill_files import folder_name
+from fold_engine.wording import Note, note
 
-Report = Callable[[str], None]
+Report = Callable[[Note], None]
 
 _LONGEST_MS = 3_600_000  # Three model calls time out sooner, so its process has died.
 
@@ -22,7 +24,7 @@ class Progress:
     """Once it has ended, `phase` is the outcome."""
 
     state: Literal["running", "done", "failed"]
-    phase: str
+    phase: Note
     started_at: int
     ended_at: int | None = None
 
@@ -37,7 +39,7 @@ def load(session: str) -> Progress | None:
 
 @contextmanager
 def tracking(session: str) -> Iterator[Report]:
-    latest = Progress("running", "starting", now_ms())
+    latest = Progress("running", note("handoff-starting"), now_ms())
 
     def save(**changes: Any) -> None:
         nonlocal latest
@@ -50,7 +52,10 @@ def tracking(session: str) -> Iterator[Report]:
     try:
         yield lambda phase: save(phase=phase)
     except BaseException as error:
-        save(state="failed", phase=str(error), ended_at=now_ms())
+        why = (
+            error.note if isinstance(error, FoldEngineError) else note("verbatim", text=repr(error))
+        )
+        save(state="failed", phase=why, ended_at=now_ms())
         raise
     save(state="done", ended_at=now_ms())
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import cattrs
 from attrs import Factory, evolve, frozen
 
-from fold_engine.actions.session import Request
+from fold_engine.actions.planning import Request
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import data_home, locked, read_text, replacing, require_format
@@ -15,8 +15,8 @@ from fold_engine.policies.truncate import MAX_IDLE_HOURS, IdleCut
 from fold_engine.runtime.codec import to_json
 from fold_engine.settings import Settings
 from fold_engine.text import digest, local_time, plural
-from projections.activity import Activity
-from projections.core.jsontext import dumps, loads
+from fold_projections.activity import Activity
+from fold_projections.core.jsontext import dumps, loads
 
 FORMAT = 1
 

@@ -15,13 +15,13 @@ from fold_engine.bridge.tools import TOOLS
 from fold_engine.bridge.wire import Host, Wire
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import LastGood
-from fold_engine.logs.header import header_of
+from fold_engine.formats.dsh.header import header_of
 from fold_engine.prices import PriceTable, load_prices
 from fold_engine.prices.file import prices_path
 from fold_engine.settings import Settings, load_settings
 from fold_engine.settings.file import settings_path
 from fold_engine.text import printable
-from projections.core.jsontext import Json
+from fold_projections.core.jsontext import Json
 
 PROTOCOL = 1
 

@@ -6,17 +6,17 @@ from functools import partial
 
 from attrs import frozen
 
-from fold_engine.actions import progress, session_file, spill
-from fold_engine.actions.session import Request, decide, parse_unfold
+from fold_engine.actions import progress, session_file, spill_upkeep
+from fold_engine.actions.planning import Request, decide, parse_unfold
 from fold_engine.bridge.live import Live
 from fold_engine.bridge.tools import fold_line
 from fold_engine.errors import FoldEngineError
-from fold_engine.logs.discovery import dsh_home
+from fold_engine.formats.discovery import dsh_home
 from fold_engine.policies import compact
 from fold_engine.settings.options import listing
 from fold_engine.text import plural
-from projections import fold_index
-from projections.core.nodes import composition
+from fold_projections import fold_index
+from fold_projections.core.nodes import composition
 
 # DSH registers only ASCII names, so /截断 always arrives as a chat message.
 _CHAT_COMMAND = re.compile(r"\s*[/／!](?:truncate|cut|截断)(?:\s+([^\n]*))?\s*", re.IGNORECASE)
@@ -116,7 +116,7 @@ def _context(live: Live, typed: str) -> str:
     ]
     lines = [f"About {surface.total:,} tokens{fill}.", *parts]
     if live.settings.compact.auto:
-        lines.append(compact.due_note(situation))
+        lines.append(str(compact.due_note(situation)))
     if last := progress.load(live.id):
         lines.append(f"Last handoff: {last.phase}")
     return "\n".join(lines)
@@ -126,12 +126,12 @@ def _spill_prune(live: Live, typed: str) -> str:
     if not (found := _PRUNE_OPTIONS.fullmatch(typed[:200])):
         raise FoldEngineError("Write /spill-prune [--apply] [--older-than DAYS] [--all].")
     days, now = float(found[1]) if found[1] else None, live.situation.now
-    stale = spill.stale_folders(
+    stale = spill_upkeep.stale_folders(
         live.settings, dsh_home(), now, older_than_days=days, everything="--all" in typed
     )
     if "--apply" in typed:
-        spill.remove(stale)
-    return spill.receipt(stale, "--apply" in typed)
+        spill_upkeep.remove(stale)
+    return spill_upkeep.receipt(stale, "--apply" in typed)
 
 
 _TRUNCATE = (

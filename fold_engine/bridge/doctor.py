@@ -12,17 +12,18 @@ from typing import Literal
 from attrs import frozen
 
 from fold_engine.bridge.child import PROTOCOL
-from fold_engine.bridge.install import SHIPPED_PLUGIN, patch_files
+from fold_engine.bridge.installer import SHIPPED_PLUGIN, patch_files
 from fold_engine.bridge.patch import BadPatch, our_row
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import cache_home, make_private_folder, read_text
-from fold_engine.logs.discovery import generation, logs_under
-from fold_engine.logs.header import NEWEST_FORMAT
+from fold_engine.formats.discovery import logs_under
+from fold_engine.formats.dsh.header import NEWEST_FORMAT
+from fold_engine.formats.dsh.layout import generation
 from fold_engine.prices import load_prices
 from fold_engine.recall import journal
 from fold_engine.settings import load_settings
 from fold_engine.text import plural, size_text
-from projections.core.jsontext import Json, dumps
+from fold_projections.core.jsontext import Json, dumps
 
 Verdict = Literal["ok", "warning", "error"]
 

@@ -1,24 +1,22 @@
 """What happens at each of the host's hooks. Every decision is a decider's."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from fold_engine.actions import progress, session_file
-from fold_engine.actions.session import Request, decide, handoff_cut
-from fold_engine.actions.template import read_template
+from fold_engine.actions import session_file
+from fold_engine.actions.compaction import hand_off
+from fold_engine.actions.planning import Request, decide
 from fold_engine.bridge.commands import chat_command
 from fold_engine.bridge.live import Live
 from fold_engine.bridge.tools import call_tool
-from fold_engine.errors import FoldEngineError, Refused
-from fold_engine.logs.decode import decode
-from fold_engine.logs.discovery import dsh_home, log_in_home
+from fold_engine.errors import FoldEngineError
+from fold_engine.formats.dsh.layout import dsh_home, log_in_home
 from fold_engine.policies import compact, fold, truncate
-from fold_engine.policies.handoff import Reply, Turn, write_handoff
 from fold_engine.recall import extraction, injection
 from fold_engine.recall.search import Scope
-from projections.core.jsontext import Json
+from fold_projections.core.jsontext import Json
 
 _HANDOFF = Request("compact")
 
@@ -37,7 +35,7 @@ def step(live: Live, params: Json) -> list[Json]:
         if params["first"] and live.settings.memory.inject:
             with _on_its_own():
                 cwd, prompt = live.mirror.header.cwd, "\n".join(params["prompts"])
-                words = injection.text_to_inject(live.situation, live.bodies, cwd, prompt)
+                words = injection.text_to_inject(live.situation, live.messages, cwd, prompt)
                 added += [{"kind": injection.SOURCE, "words": words}] if words else []
     return added
 
@@ -64,8 +62,7 @@ def handoff(live: Live, params: Json) -> None:
     elif not _is_handoff_due(live):
         return
     try:
-        with progress.tracking(live.id) as report:
-            report(_write_handoff(live, report))
+        hand_off(live)
         live.mirror.failures = compact.Failures()
     except FoldEngineError:
         live.mirror.failures = compact.Failures(live.mirror.failures.count + 1, live.situation.now)
@@ -79,7 +76,7 @@ def extraction_mode(live: Live, params: Json) -> str | None:
 def extract(live: Live, params: Json) -> None:
     surface = live.situation.surface
     said = (n.seq for n in surface.nodes if n.turn == params["turn"] and n.category != "tool")
-    turn = extraction.Turn.of(params["turn"], list(map(decode, live.bodies(said).values())))
+    turn = extraction.Turn.of(params["turn"], list(live.messages(said).values()))
 
     def ask(request: str) -> str:
         return live.ask([("user", request)], extraction.ANSWER_TOKENS, after_context=False).text
@@ -115,23 +112,6 @@ def _is_handoff_asked_for(live: Live) -> bool:
 def _is_handoff_due(live: Live) -> bool:
     is_ours = live.is_managed and not live.mirror.header.subagent
     return is_ours and compact.is_due(live.situation, live.mirror.failures)
-
-
-def _write_handoff(live: Live, report: progress.Report) -> str:
-    situation, route = live.situation, live.situation.surface.route
-    span = compact.span_to_replace(situation)
-    if not span or situation.activity.compaction_open:
-        raise Refused("There is nothing older than the kept tail, or another compaction is open.")
-
-    def ask(turns: Sequence[Turn], phase: str) -> Reply:
-        report(phase)
-        return live.ask(turns, live.settings.compact.max_tokens, after_context=True)
-
-    reply = write_handoff(read_template(live.settings), ask)
-    cut = handoff_cut(span, reply, route.provider or "fold-engine", route.model or "none")
-    if not (effect := live.carry_out(lambda _: [cut])):
-        raise Refused("The session moved on before the handoff could be written.")
-    return str(effect)
 
 
 @contextmanager

@@ -5,25 +5,28 @@ from collections.abc import Callable, Iterable, Sequence
 
 from attrs import Factory, define, frozen
 
-from fold_engine.actions.session import Effect, Session
-from fold_engine.analysis.audit import Validator
+from fold_engine.actions.compaction import Author
+from fold_engine.actions.planning import Effect, Session
 from fold_engine.bridge.wire import Host
 from fold_engine.clock import now_ms
 from fold_engine.errors import Refused
-from fold_engine.logs.decode import decode, usage_of
-from fold_engine.logs.discovery import dsh_home
-from fold_engine.logs.header import NEWEST_FORMAT
+from fold_engine.formats.discovery import dsh_home
+from fold_engine.formats.dsh.audit import Validator
+from fold_engine.formats.dsh.decode import decode, messages_among, usage_of
+from fold_engine.formats.dsh.format import RULES
+from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.policies.compact import Failures
 from fold_engine.policies.handoff import Reply, Turn
-from fold_engine.policies.intents import Intent
-from fold_engine.policies.situation import Situation, host_threshold
+from fold_engine.policies.intents import Cut, Intent
+from fold_engine.policies.situation import Situation
 from fold_engine.prices import PriceTable
-from fold_engine.runtime.fold import Fold
+from fold_engine.runtime.runner import Runner
 from fold_engine.settings import Settings
-from fold_engine.spill import SpillFolder, write_spills
-from projections.activity import ACTIVITY
-from projections.core.events import Header
-from projections.core.jsontext import Json
+from fold_engine.spill_files import SpillFolder, write_spills
+from fold_engine.wording import Note, note
+from fold_projections.activity import ACTIVITY
+from fold_projections.core.events import Header, Message
+from fold_projections.core.jsontext import Json
 
 _TRIES = 3
 
@@ -33,10 +36,10 @@ class Mirror:
     """What we know of one loaded session. `doubt` is why we only watch it."""
 
     header: Header
-    fold: Fold
+    fold: Runner
     validator: Validator
     preset: str | None
-    doubt: str | None = None
+    doubt: Note | None = None
 
     failures: Failures = Factory(Failures)
     lock: threading.RLock = Factory(threading.RLock)
@@ -44,8 +47,8 @@ class Mirror:
     @classmethod
     def of(cls, header: Header) -> "Mirror":
         known = header.format == NEWEST_FORMAT
-        doubt = None if known else f"log format v{header.format} is not one that we write"
-        return cls(header, Fold(header, [ACTIVITY]), Validator(header), header.preset, doubt)
+        doubt = None if known else note("format-unwritable", found=header.format)
+        return cls(header, Runner(header, [ACTIVITY]), Validator(header), header.preset, doubt)
 
     def catch_up(self, host: Host) -> None:
         with self.lock:
@@ -55,13 +58,13 @@ class Mirror:
                     self._take(row)
                 if self.validator.next_seq >= page["end"]:
                     return
-            raise Refused(f"fold-engine only watches {self.header.id}: {self.doubt}.")
+            raise Refused(note("only-watching", self.doubt, session=self.header.id))
 
     def _take(self, row: Json) -> None:
         for finding in self.validator.check(row):
             # A newer host knows more event types than we do.
             if finding.severity == "error" and finding.code != "unknown-event":
-                self.doubt = self.doubt or f"its log breaks a rule ({finding})"
+                self.doubt = self.doubt or note("rule-broken", finding.message, seq=finding.seq)
         if not self.doubt:
             self.fold.feed([decode(row)])
             if row["type"] == "agent-preset/selected":
@@ -97,34 +100,52 @@ class Live:
             activity,
             self.settings,
             now,
-            host_threshold(route),
+            RULES,
+            RULES.threshold(route),
             self.prices.rates(route.model, now),
         )
 
-    def bodies(self, seqs: Iterable[int]) -> dict[int, Json]:
-        return {row["seq"]: row for row in self.host("records", {"seqs": list(seqs)})}
+    @property
+    def session(self) -> Session:
+        spill = SpillFolder.of(self.settings, dsh_home(), self.id)
+        return Session(
+            self.mirror.header, self.situation, self.messages, self.mirror.validator, spill
+        )
+
+    def messages(self, seqs: Iterable[int]) -> dict[int, Message]:
+        wanted = list(seqs)
+        return messages_among(self.host("records", {"seqs": wanted})) if wanted else {}
 
     def carry_out(self, decide: Callable[[Situation], Sequence[Intent]]) -> Effect | None:
         """Decide, validate and append, afresh if the session moved meanwhile. None: no change."""
         with self.mirror.lock:
             for _ in range(_TRIES):
-                situation = self.situation
-                if not (intents := decide(situation)):
+                if not (intents := decide(self.situation)):
                     return None
-                spill = SpillFolder.of(self.settings, dsh_home(), self.id)
-                session = Session(
-                    self.mirror.header, situation, self.bodies, self.mirror.validator, spill
-                )
-                plan = session.plan(intents)
+                session = self.session
+                proposal = session.propose(intents)
                 # The agent would use a wrapper turn's number again, and the log would never load.
-                if not plan.records or plan.records[0]["type"] == "turn/start":
+                if not proposal.records or proposal.records[0]["type"] == "turn/start":
                     return None
-                write_spills(plan.spills)
-                appended = self.host("append", {"records": plan.records})
+                write_spills(proposal.plan.spills)
+                appended = self.host("append", {"records": proposal.records})
                 self.mirror.catch_up(self.host)
                 if appended:
-                    return session.effect(plan)
+                    return session.effect(proposal)
         return None
+
+    def author(self) -> Author:
+        route, limit = self.situation.surface.route, self.settings.compact.max_tokens
+        return Author(
+            route.provider or "fold-engine",
+            route.model or "none",
+            lambda turns: self.ask(turns, limit, after_context=True),
+        )
+
+    def commit(self, cut: Cut) -> Effect:
+        if not (effect := self.carry_out(lambda _: [cut])):
+            raise Refused(note("session-moved-on"))
+        return effect
 
     def ask(self, turns: Sequence[Turn], max_tokens: int, *, after_context: bool) -> Reply:
         reply = self.host(
@@ -133,5 +154,5 @@ class Live:
         finish = reply.get("finish") or {"kind": "error"}
         if finish["kind"] in ("error", "aborted"):
             cause = finish.get("failure", {}).get("message", finish["kind"])
-            raise Refused(f"The model gave no answer ({cause}).")
+            raise Refused(note("model-silent", why=str(cause)))
         return Reply(reply["text"], finish["kind"] == "max-tokens", usage_of(reply.get("usage")))

@@ -7,7 +7,7 @@ from attrs import evolve
 
 from fold_engine import __version__
 from fold_engine.bridge.tools import TOOLS, call_tool
-from fold_engine.errors import FoldEngineError, MissingExtra
+from fold_engine.errors import FoldEngineError, missing_extra
 from fold_engine.recall.search import Scope
 from fold_engine.settings import Settings, load_settings
 from fold_engine.text import encodable
@@ -17,7 +17,7 @@ try:
     from mcp.server.lowlevel import Server
     from mcp.server.stdio import stdio_server
 except ImportError:
-    raise MissingExtra("mcp") from None
+    raise missing_extra("mcp") from None
 
 
 def serve_mcp(scope_for: Callable[[Settings], Scope], *, everywhere: bool) -> None:

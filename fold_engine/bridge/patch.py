@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
-from projections.core.jsontext import Json
+from fold_projections.core.jsontext import Json
 
 ROW_ID = "fold-engine"
 

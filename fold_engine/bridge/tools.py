@@ -16,9 +16,9 @@ from fold_engine.runtime.replay import replay_log
 from fold_engine.settings import Settings
 from fold_engine.settings.options import listing
 from fold_engine.text import encodable, local_time, one_line
-from projections.core.jsontext import Json
-from projections.fold_index import FOLD_INDEX, Fold
-from projections.ledger import LEDGER
+from fold_projections.core.jsontext import Json
+from fold_projections.fold_index import FOLD_INDEX, Folded
+from fold_projections.ledger import LEDGER
 
 _PAGE_CHARS = 16_000
 _PAGE_LINES = 2000
@@ -84,7 +84,7 @@ def hit_line(hit: Hit) -> str:
     return f"{hit.place} {hit.tool or hit.kind}{span}, {origin}: {hit.snippet}"
 
 
-def fold_line(fold: Fold) -> str:
+def fold_line(fold: Folded) -> str:
     what = one_line(f"{fold.tool} {fold.command}")
     return f"#{fold.seq} {what}: {fold.chars_before} characters, {fold.kind} to {fold.chars_after}"
 

@@ -6,7 +6,8 @@ from queue import SimpleQueue
 from typing import Any, BinaryIO
 
 from fold_engine.errors import Refused
-from projections.core.jsontext import Json, dumps, loads
+from fold_engine.wording import note
+from fold_projections.core.jsontext import Json, dumps, loads
 
 # Asks the host for a service by name, with its parameters.
 Host = Callable[[str, Json], Any]
@@ -34,7 +35,7 @@ class Wire:
             self._send({"call": call["id"], "method": method, "params": params})
             reply = self._replies[call["id"]].get()
             if "error" in reply:
-                raise Refused(f"the host refused {method}: {reply['error']}")
+                raise Refused(note("host-refused-call", method=method, why=reply["error"]))
             return reply.get("result")
 
         self._send({"call": call["id"], **self._handle(call["method"], call["params"], host)})

@@ -6,14 +6,15 @@ from pathlib import Path
 import click
 
 from fold_engine.actions import session_file
-from fold_engine.actions.compaction import ask_for_handoff, foreseen
+from fold_engine.actions.compaction import foreseen, hand_off, handoff_cut, require_none_running
 from fold_engine.actions.offline import ClosedLog, open_closed_log
-from fold_engine.actions.session import Effect, Request, decide, handoff_cut, parse_unfold
+from fold_engine.actions.planning import Effect, Request, decide, parse_unfold
 from fold_engine.actions.template import read_template
-from fold_engine.cli.output import apply_option, json_option, print_json, say, tell
+from fold_engine.cli.options import apply_option, json_option
+from fold_engine.cli.output import print_json, say, tell
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import read_text
-from fold_engine.logs.discovery import find_log
+from fold_engine.formats.discovery import find_log
 from fold_engine.policies import compact as compact_policy
 from fold_engine.policies import rewind as rewind_policy
 from fold_engine.policies.fold import unfolded
@@ -21,10 +22,10 @@ from fold_engine.policies.handoff import Reply, missing_sections
 from fold_engine.policies.intents import Intent
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.replay import replay_log
-from fold_engine.settings import load_settings
+from fold_engine.settings import Settings, load_settings
 from fold_engine.text import plural
-from projections.activity import ACTIVITY
-from projections.fold_index import FOLD_INDEX
+from fold_projections.activity import ACTIVITY
+from fold_projections.fold_index import FOLD_INDEX
 
 
 @click.command()
@@ -49,7 +50,7 @@ def folds(session: str, as_json: bool) -> None:
     if as_json:
         print_json(to_json(view))
     else:
-        from fold_engine.cli.reports.change import show_folds
+        from fold_engine.cli.render.change import show_folds
 
         show_folds(view)
 
@@ -110,28 +111,21 @@ def compact(
     log = open_closed_log(find_log(session), load_settings())
     situation = log.session.situation
     span = compact_policy.span_to_replace(situation, keep)
-    notes = [compact_policy.due_note(situation)]
+    notes = [str(compact_policy.due_note(situation))]
     if not span:
         notes.append("The whole context lies in the kept tail. --keep makes that smaller.")
         _carry_out(log, [], apply, as_json, notes)
     elif summary:
-        text = read_text(summary) or ""
-        if not text.strip():
-            raise FoldEngineError(f"{summary}: the file is empty.")
-        if missing := missing_sections(read_template(situation.settings), text):
-            tell(f"warning: {summary} lacks the template's sections {', '.join(missing)}")
-        _carry_out(
-            log, [handoff_cut(span, Reply(text), "fold-engine", "none")], apply, as_json, notes
-        )
+        reply = Reply(_read_summary(summary, situation.settings))
+        _carry_out(log, [handoff_cut(span, reply, "fold-engine", "none")], apply, as_json, notes)
     elif apply:
-        log.require_writable()  # Before any money is spent.
-        cut = ask_for_handoff(log.session, span, lambda phase: tell(f"The model is {phase}..."))
-        _carry_out(log, [cut], apply, as_json, notes)
+        require_none_running(log.session.header.id)
+        _report(log, hand_off(log, keep, lambda phase: tell(str(phase))), True, as_json, notes)
     else:
         notes.append(
             f"The handoff will add up to {situation.settings.compact.max_tokens:,} tokens."
         )
-        _report(log, foreseen(log.session, span), False, as_json, notes)
+        _report(log, foreseen(log.session, keep), False, as_json, notes)
 
 
 @click.command()
@@ -143,9 +137,18 @@ def rewind(session: str, apply: bool, as_json: bool) -> None:
     log = open_closed_log(find_log(session), load_settings())
     log.require_writable()
     intents = rewind_policy.rewind(
-        log.session.situation.surface, log.session.bodies, log.surface_at
+        log.session.situation.surface, log.session.messages, log.surface_at
     )
     _carry_out(log, intents, apply, as_json)
+
+
+def _read_summary(path: Path, settings: Settings) -> str:
+    text = read_text(path) or ""
+    if not text.strip():
+        raise FoldEngineError(f"{path}: the file is empty.")
+    if missing := missing_sections(read_template(settings), text):
+        tell(f"warning: {path} lacks the template's sections {', '.join(missing)}")
+    return text
 
 
 def _request(session: str, request: Request, apply: bool, as_json: bool) -> None:
@@ -156,11 +159,11 @@ def _request(session: str, request: Request, apply: bool, as_json: bool) -> None
 def _carry_out(
     log: ClosedLog, intents: Sequence[Intent], apply: bool, as_json: bool, notes: Sequence[str] = ()
 ) -> None:
-    plan = log.session.plan(intents)
-    effect = log.session.effect(plan)
+    proposal = log.session.propose(intents)
+    effect = log.session.effect(proposal)
     if apply:
-        log.apply(plan)
-    _report(log, effect, apply and bool(plan.records), as_json, notes)
+        log.apply(proposal)
+    _report(log, effect, apply and bool(proposal.records), as_json, notes)
 
 
 def _report(
@@ -172,6 +175,6 @@ def _report(
             {"applied": applied, "count": len(effect.changes), **to_json(effect), "notes": notes}
         )
     else:
-        from fold_engine.cli.reports.change import show_effect
+        from fold_engine.cli.render.change import show_effect
 
         show_effect(effect, applied, notes)

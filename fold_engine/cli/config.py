@@ -2,7 +2,8 @@
 
 import click
 
-from fold_engine.cli.output import json_option, print_json, say
+from fold_engine.cli.options import json_option
+from fold_engine.cli.output import print_json, say
 from fold_engine.settings.file import load_settings, save_settings, settings_path
 from fold_engine.settings.options import listing, option_named, options, spelled
 

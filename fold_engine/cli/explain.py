@@ -11,31 +11,19 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from fold_engine.cli.output import (
-    json_option,
-    over_logs,
-    print_json,
-    progress_bar,
-    tell,
-    workers_options,
-)
+from fold_engine.cli.options import json_option, prices_option, workers_options
+from fold_engine.cli.output import over_logs, print_json, progress_bar, tell
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import replacing
-from fold_engine.logs.discovery import find_log, find_logs, read_header, with_subagents
+from fold_engine.formats.discovery import find_log, find_logs, read_header, with_subagents
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.many import Workers
 from fold_engine.runtime.replay import replay_log
-from projections.caption import CAPTION
+from fold_projections.caption import CAPTION
 
 if TYPE_CHECKING:
-    from fold_engine.analysis.cost import Grouping
-    from fold_engine.analysis.transcript.entries import Entry
-
-prices_option = click.option(
-    "--prices",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A price table to lay over the shipped one and your own.",
-)
+    from fold_engine.reports.cost import Grouping
+    from fold_engine.reports.transcript.entries import Entry
 
 
 @click.command()
@@ -44,14 +32,14 @@ prices_option = click.option(
 @json_option
 def audit(paths: tuple[str, ...], workers: Workers, as_json: bool) -> None:
     """Check every byte, and say why a session will not open."""
-    from fold_engine.analysis.audit import audit_log
+    from fold_engine.formats import audit_log
 
     errors: list[dict[str, str]] = []
     reports = list(over_logs(workers, audit_log, find_logs(*paths), errors))
     if as_json:
         print_json({"sessions": to_json(reports), "errors": errors})
     else:
-        from fold_engine.cli.reports.audit import show_audit
+        from fold_engine.cli.render.audit import show_audit
 
         show_audit(reports)
     sys.exit(1 if any(not report.resumable for report in reports) else 2 if errors else 0)
@@ -89,8 +77,8 @@ def transcript(
     as_json: bool,
 ) -> None:
     """Read a whole session, with what each compaction or prune hid."""
-    from fold_engine.analysis.transcript import documents
-    from fold_engine.analysis.transcript.entries import Filter, entries_of
+    from fold_engine.reports.transcript import documents
+    from fold_engine.reports.transcript.entries import Filter, entries_of
 
     chosen = Filter(_turn_range(turns) if turns else None, tools, errors)
     with progress_bar("Replaying") as progress:
@@ -109,7 +97,7 @@ def transcript(
     elif kind in ("markdown", "html"):
         sys.stdout.buffer.writelines(part.encode() for part in document)
     else:
-        from fold_engine.cli.reports.transcript import show_transcript
+        from fold_engine.cli.render.transcript import show_transcript
 
         show_transcript(title, entries, full=full)
 
@@ -139,8 +127,8 @@ def cost(
     as_json: bool,
 ) -> None:
     """Price sessions, and explain the dearest cache misses."""
-    from fold_engine.analysis.cost import Period, cost_of, spent_in
     from fold_engine.prices import load_prices
+    from fold_engine.reports.cost import Period, cost_of, spent_in
 
     timezone = _zone(zone) if zone else None
     start = _moment(since, timezone, 0) if since else -inf
@@ -153,7 +141,7 @@ def cost(
     if as_json:
         print_json(to_json(result) | {"by": by, "lower_bound": True, "errors": errors})
     else:
-        from fold_engine.cli.reports.cost import show_cost
+        from fold_engine.cli.render.cost import show_cost
 
         show_cost(result, by)
 

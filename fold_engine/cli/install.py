@@ -4,9 +4,10 @@ import sys
 
 import click
 
-from fold_engine.bridge import install as installer
-from fold_engine.cli.output import json_option, print_json, say
-from fold_engine.logs.discovery import dsh_home, expected_home
+from fold_engine.bridge import installer
+from fold_engine.cli.options import json_option
+from fold_engine.cli.output import print_json, say
+from fold_engine.formats.discovery import dsh_home, expected_home
 from fold_engine.runtime.codec import to_json
 from fold_engine.settings import load_settings
 

@@ -13,7 +13,7 @@ from fold_engine.errors import FoldEngineError
 
 # Heading, then module, then the commands in it.
 _COMMANDS = {
-    "Look": {"replay": "sessions replay context demo", "live": "serve watch"},
+    "Look": {"look": "sessions replay context demo", "serve": "serve watch"},
     "Explain": {"explain": "audit transcript cost"},
     "Shrink": {
         "change": "fold folds unfold truncate compact rewind",

@@ -6,14 +6,15 @@ import click
 from attrs import evolve
 
 from fold_engine.actions.model import Endpoint
-from fold_engine.cli.output import json_option, print_json, say, tell
-from fold_engine.logs.discovery import find_log
+from fold_engine.cli.options import json_option
+from fold_engine.cli.output import print_json, say, tell
+from fold_engine.formats.discovery import find_log
 from fold_engine.recall import extraction, journal
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.replay import replay_log
 from fold_engine.settings import load_settings
 from fold_engine.text import local_time, one_line
-from projections.memory import KINDS, Entry, Kind
+from fold_projections.memory import KINDS, Entry, Kind
 
 
 @click.group()

@@ -4,15 +4,14 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.text import printable
-from projections.core.jsontext import dumps
+from fold_projections.core.jsontext import dumps
 
 if TYPE_CHECKING:
     from fold_engine.runtime.many import Outcome, Workers
@@ -20,9 +19,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _PROGRESS_DELAY_SECONDS = 0.5
-
-apply_option = click.option("--apply", is_flag=True, help="Do it. Without this, only preview.")
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 
 def print_json(document: object) -> None:
@@ -63,20 +59,6 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
                 bar.update(bar.task_ids[0], completed=done, total=total)
 
         yield update
-
-
-def workers_options(command: Callable[..., T]) -> Callable[..., T]:
-    """Adds `--jobs` and `--cluster`, and hands the command its `workers`."""
-
-    @click.option("--jobs", type=click.IntRange(1), help="Processes to use.  [default: all cores]")
-    @click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-    @wraps(command)
-    def wrapper(*args: Any, jobs: int | None, cluster: str | None, **kwargs: Any) -> T:
-        from fold_engine.runtime.many import Workers
-
-        return command(*args, workers=Workers(jobs, cluster), **kwargs)
-
-    return wrapper
 
 
 def over_logs(

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import click
 
-from fold_engine.cli.output import json_option, print_json, say, tell
+from fold_engine.cli.options import json_option
+from fold_engine.cli.output import print_json, say, tell
 from fold_engine.errors import FoldEngineError
-from fold_engine.logs.discovery import find_log, session_id
+from fold_engine.formats.discovery import find_log, session_id
 from fold_engine.recall.original import PAGE_LINES, original_page
 from fold_engine.recall.scopes import one_log, project_scope, scope_of
 from fold_engine.recall.search import grep, search
@@ -16,7 +17,7 @@ from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.registry import select
 from fold_engine.runtime.replay import replay_log
 from fold_engine.settings import load_settings
-from projections.ledger import LEDGER
+from fold_projections.ledger import LEDGER
 
 
 @click.command()
@@ -55,7 +56,7 @@ def recall(
         hits = search(words, scope, limit=limit or 10, everything=everything)
     if as_json:
         return print_json({"hits": to_json(hits)})
-    from fold_engine.cli.reports.recall import show_hits
+    from fold_engine.cli.render.recall import show_hits
 
     return show_hits(hits, everything or bool(needle))
 
@@ -76,7 +77,7 @@ def ledger(session: str, limit: int, as_json: bool) -> None:
             }
         )
     else:
-        from fold_engine.cli.reports.recall import show_ledger
+        from fold_engine.cli.render.recall import show_ledger
 
         show_ledger(view, limit)
 

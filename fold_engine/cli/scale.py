@@ -8,24 +8,17 @@ from typing import Literal, get_args
 
 import click
 
-from fold_engine.analysis.export import Format, export_log, write_tables
-from fold_engine.cli.output import (
-    json_option,
-    over_logs,
-    print_json,
-    progress_bar,
-    say,
-    tell,
-    workers_options,
-)
-from fold_engine.cli.replay import projection_option
+from fold_engine.cli.options import json_option, projection_option, workers_options
+from fold_engine.cli.output import over_logs, print_json, progress_bar, say, tell
 from fold_engine.errors import FoldEngineError
-from fold_engine.logs.discovery import find_log, find_logs
+from fold_engine.formats.discovery import find_log, find_logs
+from fold_engine.formats.synth import Recipe, Shape, temporary_log, write_log
+from fold_engine.reports.export import Format, export_log, write_tables
+from fold_engine.reports.tables import table_names
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.many import Workers
 from fold_engine.runtime.registry import select
 from fold_engine.settings import load_settings
-from fold_engine.synth import Recipe, Shape, temporary_log, write_log
 from fold_engine.text import plural, size_text
 
 _BENCH_RECIPE = Recipe(requests=6000, window=128_000)
@@ -35,20 +28,27 @@ _BENCH_RECIPE = Recipe(requests=6000, window=128_000)
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option(
     "--output", "-o", type=click.Path(file_okay=False, path_type=Path), default="fold-export",
-    show_default=True, help="The folder for the four files.",
+    show_default=True, help="The folder for the files.",
 )  # fmt: skip
 @click.option(
     "--format", "kind", type=click.Choice(get_args(Format)), default="jsonl", show_default=True
 )
+@projection_option
 @workers_options
 @json_option
 def export(
-    paths: tuple[str, ...], output: Path, kind: Format, workers: Workers, as_json: bool
+    paths: tuple[str, ...],
+    output: Path,
+    kind: Format,
+    extra: tuple[str, ...],
+    workers: Workers,
+    as_json: bool,
 ) -> None:
     """Write sessions, requests, tool calls and compactions as tables."""
     errors: list[dict[str, str]] = []
-    logs = over_logs(workers, partial(export_log, kind), find_logs(*paths), errors)
-    counts = write_tables(output, kind, logs)
+    select(load_settings(), extra)  # A slip in a name is told once, not for each log.
+    logs = over_logs(workers, partial(export_log, kind, extra), find_logs(*paths), errors)
+    counts = write_tables(output, kind, table_names(extra), logs)
     if as_json:
         print_json({"output": str(output), "rows": counts, "errors": errors})
     else:
@@ -62,7 +62,7 @@ def export(
 @json_option
 def bench(session: str | None, extra: tuple[str, ...], as_json: bool) -> None:
     """Measure what each projection costs, on SESSION or a generated one."""
-    from fold_engine.analysis.profile import profile_log
+    from fold_engine.reports.profile import profile_log
 
     projections = select(load_settings(), extra=extra)
     with ExitStack() as stack, progress_bar("Measuring") as progress:
@@ -71,7 +71,7 @@ def bench(session: str | None, extra: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         print_json(to_json(profile))
     else:
-        from fold_engine.cli.reports.profile import show_profile
+        from fold_engine.cli.render.profile import show_profile
 
         show_profile(profile)
     for failure in profile.failures:

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import click
 
-from fold_engine.analysis.simulator.policies import Policy, standard_policies
-from fold_engine.analysis.simulator.report import summarise
-from fold_engine.analysis.simulator.session import Scenario, Simulated, simulate_log
-from fold_engine.analysis.simulator.tune import tune as tune_settings
-from fold_engine.cli.explain import prices_option
-from fold_engine.cli.output import json_option, over_logs, print_json, workers_options
+from fold_engine.cli.options import json_option, prices_option, workers_options
+from fold_engine.cli.output import over_logs, print_json
 from fold_engine.errors import FoldEngineError
-from fold_engine.logs.discovery import find_logs
+from fold_engine.formats.discovery import find_logs
 from fold_engine.prices import load_prices
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.many import Workers
 from fold_engine.settings import Settings, load_settings
+from fold_engine.simulator.contenders import Policy, standard_policies
+from fold_engine.simulator.report import summarise
+from fold_engine.simulator.scenario import Scenario, Simulated, simulate_log
+from fold_engine.simulator.tune import tune as tune_settings
 
 _NAMES = [policy.name for policy in standard_policies(Settings())]
 
@@ -70,6 +70,6 @@ def simulate(
     if as_json:
         print_json(to_json(simulation) | {"tuning": to_json(tuning), "errors": errors})
     else:
-        from fold_engine.cli.reports.simulation import show_simulation
+        from fold_engine.cli.render.simulation import show_simulation
 
         show_simulation(simulation, tuning)

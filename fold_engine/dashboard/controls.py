@@ -8,17 +8,15 @@ from attrs import frozen
 from starlette.requests import Request as WebRequest
 
 from fold_engine.actions import progress, session_file
-from fold_engine.actions.compaction import ask_for_handoff, foreseen
+from fold_engine.actions.compaction import foreseen, hand_off, require_none_running
 from fold_engine.actions.offline import ClosedLog, open_closed_log
-from fold_engine.actions.session import Action, Request, decide
+from fold_engine.actions.planning import Action, Request, decide
 from fold_engine.clock import now_ms
 from fold_engine.dashboard.web import body_of, hub_of, json_route, latest, session_of
-from fold_engine.errors import FoldEngineError, Refused
-from fold_engine.logs.writer import Held, host_lock
-from fold_engine.policies.compact import span_to_replace
+from fold_engine.errors import FoldEngineError, Held
 from fold_engine.runtime.codec import to_json
-from projections.activity import ACTIVITY
-from projections.core.jsontext import Json
+from fold_projections.activity import ACTIVITY
+from fold_projections.core.jsontext import Json
 
 
 @frozen
@@ -65,12 +63,12 @@ def _act(log: ClosedLog, asked: Asked) -> Json:
     session = log.session
     request = Request(asked.action, asked.seq if asked.action == "unfold" else None)
     if asked.action == "compact":
-        effect = foreseen(session, span_to_replace(session.situation))
+        effect = foreseen(session)
         confirm, outcome = partial(_require_idle, log), "started"
     else:
-        plan = session.plan(decide(request, session.situation))
-        effect = session.effect(plan)
-        confirm, outcome = partial(log.apply, plan), "applied"
+        proposal = session.propose(decide(request, session.situation))
+        effect = session.effect(proposal)
+        confirm, outcome = partial(log.apply, proposal), "applied"
     if not (asked.apply and effect.changes):
         return {"outcome": "preview", **to_json(effect)}
     try:
@@ -82,19 +80,13 @@ def _act(log: ClosedLog, asked: Asked) -> Json:
 
 
 def _require_idle(log: ClosedLog) -> None:
-    """Tried before the model is paid, since a host that has the session writes its own handoff."""
-    if (running := progress.load(log.session.header.id)) and running.state == "running":
-        raise Refused("A compaction is already running.")
-    with host_lock(log.path):
-        log.require_writable()
+    require_none_running(log.session.header.id)
+    log.require_unheld()
 
 
 def _compact(log: ClosedLog) -> None:
-    session = log.session
-    with suppress(FoldEngineError, OSError), progress.tracking(session.header.id) as report:
-        plan = session.plan([ask_for_handoff(session, span_to_replace(session.situation), report)])
-        log.apply(plan)
-        report(str(session.effect(plan)))
+    with suppress(FoldEngineError, OSError):  # The page reads the outcome from the progress.
+        hand_off(log)
 
 
 ROUTES = [

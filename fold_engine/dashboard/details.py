@@ -7,20 +7,17 @@ from anyio import to_process
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from fold_engine.analysis.cost import Period, cost_of, spent
-from fold_engine.analysis.simulator.policies import standard_policies
-from fold_engine.analysis.simulator.report import summarise
-from fold_engine.analysis.simulator.session import Scenario, simulate_log
 from fold_engine.dashboard.web import hub_of, json_route, latest, number, session_of
-from fold_engine.logs.decode import decode
-from fold_engine.logs.messages import readable_record
+from fold_engine.reports.cost import Period, cost_of, spent
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.context import difference, previous_request
-from fold_engine.runtime.replay import replay_log
-from projections.core.events import Message
-from projections.core.jsontext import Json
-from projections.core.nodes import Node, composition
-from projections.core.tokens import OVERHEAD, json_tokens
+from fold_engine.runtime.replay import replay_log, source_of
+from fold_engine.simulator.contenders import standard_policies
+from fold_engine.simulator.report import summarise
+from fold_engine.simulator.scenario import Scenario, simulate_log
+from fold_projections.core.jsontext import Json
+from fold_projections.core.nodes import Node, composition
+from fold_projections.core.tokens import OVERHEAD, json_tokens
 
 
 async def context(request: Request) -> Json:
@@ -63,17 +60,16 @@ async def simulation(request: Request) -> Json:
 def _context(path: Path, at: int | None) -> Json:
     """Everything but the messages' text."""
     replay = replay_log(path, (), at)
-    surface, seq = replay.surface, replay.surface.route.header_seq
-    header = {} if seq is None else replay.records([seq])[seq]["data"]["header"]
+    surface = replay.surface
+    preamble = source_of(replay).preamble(surface)
     earlier = replay_log(path, (), previous_request(path, replay.as_of_seq))
     return {
         "as_of_seq": replay.as_of_seq,
         "composition": composition(surface.tokens, surface.route),
         "window": surface.route.window,
-        "system": header.get("system"),
+        "system": preamble.system,
         "tools": [
-            {"tokens": json_tokens(tool) - OVERHEAD, "schema": tool}
-            for tool in header.get("tools") or ()
+            {"tokens": json_tokens(tool) - OVERHEAD, "schema": tool} for tool in preamble.tools
         ],
         "nodes": to_json([node for node in surface.nodes if node.tokens]),
         "diff": to_json(difference(earlier, replay)),
@@ -82,14 +78,12 @@ def _context(path: Path, at: int | None) -> Json:
 
 def _message(path: Path, seq: int) -> Json:
     """One message's text, and the nodes that it hid."""
-    record = replay_log(path, (), seq).records([seq])[seq]
-    event = decode(record)
-    if not isinstance(event, Message):
+    if not (event := source_of(replay_log(path, (), seq)).messages([seq]).get(seq)):
         raise HTTPException(404, f"Seq {seq} is not a message.")
     hid: tuple[Node, ...] = ()
     if event.replaces:
         hid = replay_log(path, (), seq - 1).surface.nodes.between(*event.replaces)
-    return {"seq": seq, "text": readable_record(record), "hid": to_json(hid)}
+    return {"seq": seq, "text": event.body.readable, "hid": to_json(hid)}
 
 
 ROUTES = [

@@ -16,15 +16,13 @@ from starlette.routing import Route
 from fold_engine.dashboard.followed import Followed
 from fold_engine.dashboard.hub import Hub
 from fold_engine.dashboard.web import hub_of, json_response, json_route, latest, number, session_of
-from fold_engine.runtime.registry import standard
 from fold_engine.runtime.replay import Replay, narrowed, replay_document, replay_log
-from projections.core.jsontext import Json, dumps
+from fold_projections.core.jsontext import Json, dumps
 
 _FIRST_LIST_SECONDS = 0.7  # Then the list is sent with the rest still `loading`.
 _LIST_PACE_SECONDS = 1
 _STALLED_CLIENT_SECONDS = 60
 _TOKEN_KINDS = ("input", "cache_read", "cache_write", "output")
-_STANDARD = ("surface", "timeline", "ledger", "fold_index", "usage")
 
 # Each replay's event and its id, spelled once for all clients.
 _frames: WeakKeyDictionary[Replay, tuple[int, bytes]] = WeakKeyDictionary()
@@ -40,8 +38,8 @@ async def sessions(request: Request) -> Json:
 async def views(request: Request) -> Json:
     session, at = session_of(request), number(request, "at")
     if at is None:
-        return _document(await latest(request), session)
-    projections = standard(hub_of(request).settings.current())
+        return _document(hub_of(request), await latest(request), session)
+    projections = hub_of(request).served()
     return replay_document(await asyncio.to_thread(replay_log, session.path, projections, at))
 
 
@@ -105,7 +103,7 @@ async def _updates(hub: Hub, session: Followed) -> AsyncIterator[bytes]:
             change = session.changed.next
             if session.replay is None and not session.row.listed.error:
                 await hub.open(session)
-            name, frame = _frame(session)
+            name, frame = _frame(hub, session)
             if name != sent:
                 sent = name
                 yield frame
@@ -115,14 +113,14 @@ async def _updates(hub: Hub, session: Followed) -> AsyncIterator[bytes]:
         session.clients -= 1
 
 
-def _frame(session: Followed) -> tuple[int, bytes]:
+def _frame(hub: Hub, session: Followed) -> tuple[int, bytes]:
     replay = session.replay
     if replay is None:
         return 0, _event(
             0, {"as_of_seq": None, "error": session.row.listed.error, "summary": session.summary()}
         )
     if replay not in _frames:
-        document = _document(replay, session)
+        document = _document(hub, replay, session)
         name = crc32(dumps(document | {"as_of_seq": None}))
         _frames[replay] = name, _event(name, document)
     return _frames[replay]
@@ -135,8 +133,9 @@ def _event(name: int, document: Json) -> bytes:
     return b"id: %d\ndata: %b\n\n" % (name, data)
 
 
-def _document(replay: Replay, session: Followed) -> Json:
-    return replay_document(narrowed(replay, _STANDARD)) | {"summary": session.summary()}
+def _document(hub: Hub, replay: Replay, session: Followed) -> Json:
+    names = [projection.name for projection in hub.served()]
+    return replay_document(narrowed(replay, names)) | {"summary": session.summary()}
 
 
 ROUTES = [

@@ -7,19 +7,20 @@ from pathlib import Path
 
 from anyio import to_process
 
-from fold_engine.analysis.audit import audit_log
 from fold_engine.dashboard.rows import Audit, Row, Saved, folded_row, header_row
 from fold_engine.errors import FoldEngineError
-from fold_engine.logs.reader import Fingerprint, fingerprint
+from fold_engine.formats import audit_log
+from fold_engine.formats.logfile import Fingerprint, fingerprint
 from fold_engine.prices import PriceTable
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.registry import select
 from fold_engine.runtime.replay import Replay, Replayer, replay_log
 from fold_engine.settings import Settings
-from projections.core.contract import AnyProjection
-from projections.core.jsontext import Json
+from fold_projections.core.contract import AnyProjection
+from fold_projections.core.jsontext import Json
 
 _LARGE_LOG_BYTES = 4 << 20
+_OWN_USE = ("caption", "spend", "activity")
 
 
 class Signal:
@@ -68,7 +69,9 @@ class Followed:
         stale = self.audit.fingerprint != self.row.fingerprint
         return {"resumable": report.resumable, "findings": len(report.findings), "stale": stale}
 
-    async def refresh(self, settings: Settings, prices: PriceTable) -> None:
+    async def refresh(
+        self, settings: Settings, served: Sequence[AnyProjection], prices: PriceTable
+    ) -> None:
         """Fold what is new. A fault becomes the row's `error`."""
         async with self._lock:
             now = self.fingerprint()
@@ -81,7 +84,7 @@ class Followed:
                         await to_process.run_sync(
                             _checkpoint, self.path, settings, cancellable=True
                         )
-                    self._replayer = Replayer(self.path, _projections(settings))
+                    self._replayer = Replayer(self.path, select(settings, served, _OWN_USE))
                 self.replay = await asyncio.to_thread(self._replayer.advance)
                 self.row = folded_row(self.replay, now, prices)
             except (FoldEngineError, OSError) as error:
@@ -105,9 +108,5 @@ class Followed:
         return self.audit
 
 
-def _projections(settings: Settings) -> Sequence[AnyProjection]:
-    return select(settings, extra=("caption", "spend", "activity"))
-
-
 def _checkpoint(path: Path, settings: Settings) -> None:
-    replay_log(path, _projections(settings))
+    replay_log(path, select(settings, extra=_OWN_USE))

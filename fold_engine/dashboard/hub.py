@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,14 @@ from fold_engine.dashboard.followed import Followed, Signal
 from fold_engine.dashboard.rows import Saved, load_rows, save_rows
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import LastGood
-from fold_engine.logs.discovery import generation, logs_under, session_root
+from fold_engine.formats.discovery import current_log, logs_in, logs_under, session_root
 from fold_engine.prices import PriceTable, load_prices
 from fold_engine.prices.file import prices_path
-from fold_engine.runtime.follow import DEBOUNCE_MS, STEP_MS, TICK_MS, current_log
+from fold_engine.runtime.follow import DEBOUNCE_MS, STEP_MS, TICK_MS
+from fold_engine.runtime.registry import select, standard
 from fold_engine.settings import Settings, load_settings
 from fold_engine.settings.file import settings_path
+from fold_projections.core.contract import AnyProjection
 
 IN_MEMORY = 32  # Beside those that a client is streaming.
 QUIET_BEFORE_AUDIT_MS = 20_000
@@ -29,12 +31,14 @@ _AUDIT_PAUSE_SECONDS = 2
 
 
 class Hub:
-    """`root` is a folder of sessions, or one log."""
+    """`root` is a folder of sessions, or one log. `extra` names more projections to serve."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, extra: Sequence[str] = ()) -> None:
+        self.extra = select(Settings(), extra) if extra else []
         self.root, self._is_one_log = root.resolve(), not root.is_dir()
         self.settings = LastGood(settings_path(), load_settings, Settings())
         self.prices = LastGood(prices_path(), load_prices, PriceTable())
+        self.served()  # Refuses a name that is taken.
         self.changed = Signal()
         self.stopping, self.loaded = asyncio.Event(), asyncio.Event()
         self._in_memory: OrderedDict[Followed, None] = OrderedDict()
@@ -50,6 +54,11 @@ class Hub:
     def find(self, name: str) -> Followed | None:
         """An id is only ever compared. It never becomes part of a path."""
         return next((s for s in self._by_folder.values() if s.row.listed.id == name), None)
+
+    def served(self) -> list[AnyProjection]:
+        """The projections whose views clients get."""
+        settings = self.settings.current()
+        return select(settings, [*standard(settings), *self.extra])
 
     def start(self) -> None:
         for work in (self._watch(), self._load_then_audit()):
@@ -72,7 +81,7 @@ class Hub:
     async def open(self, session: Followed) -> None:
         """Bring a session into memory, as it now is on disk."""
         before = session.row
-        await session.refresh(self.settings.current(), self.prices.current())
+        await session.refresh(self.settings.current(), self.served(), self.prices.current())
         self._in_memory[session] = None
         self._in_memory.move_to_end(session)
         if session.row != before:
@@ -101,7 +110,7 @@ class Hub:
 
     def _places(self, paths: Iterable[Path]) -> Iterable[Path]:
         for path in paths:
-            if generation(path.name) is not None or path == self.root:
+            if logs_in(path.parent, [path.name]) or path == self.root:
                 yield path.parent
             elif path.is_dir() or (not path.exists() and not path.suffix):
                 yield path

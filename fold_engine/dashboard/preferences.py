@@ -13,7 +13,8 @@ from fold_engine.runtime.codec import to_json
 from fold_engine.settings.file import parse_settings, save_settings, settings_text
 from fold_engine.settings.options import BadSetting, changed, option_named, options
 from fold_engine.text import digest
-from projections.core.jsontext import Json
+from fold_engine.wording import note
+from fold_projections.core.jsontext import Json
 
 
 @frozen
@@ -50,7 +51,7 @@ def _check_or_save(draft: Draft) -> None:
     changed(settings, draft.values)
     if draft.save:
         if draft.revision != digest(text + read_template(settings)):
-            raise Refused("The settings were changed elsewhere meanwhile. Discard, and try again.")
+            raise Refused(note("settings-changed-meanwhile"))
         save_settings(draft.values, based_on=text)
         if draft.template is not None:
             save_template(draft.template)

@@ -10,8 +10,8 @@ from fold_engine.recall import journal
 from fold_engine.recall.extraction import projects_at
 from fold_engine.recall.search import Scope, search
 from fold_engine.runtime.codec import to_json
-from projections.core.jsontext import Json
-from projections.memory import Kind
+from fold_projections.core.jsontext import Json
+from fold_projections.memory import Kind
 
 
 @frozen

@@ -7,16 +7,16 @@ from pathlib import Path
 from attrs import frozen
 
 from fold_engine import __version__
-from fold_engine.analysis.audit import Report
-from fold_engine.analysis.cost import CostRow, Period, cost_of, spent
-from fold_engine.logs.discovery import read_header
-from fold_engine.logs.reader import Fingerprint
+from fold_engine.formats.discovery import read_header
+from fold_engine.formats.findings import Report
+from fold_engine.formats.logfile import Fingerprint
 from fold_engine.prices import PriceTable
+from fold_engine.reports.cost import CostRow, Period, cost_of, spent
 from fold_engine.runtime import codec
 from fold_engine.runtime.listing import Listed, damaged, listed
 from fold_engine.runtime.replay import Replay
 from fold_engine.runtime.store import STORE_ERRORS, open_store, store_path
-from projections.core.events import Header
+from fold_projections.core.events import Header
 
 
 @frozen

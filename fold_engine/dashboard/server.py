@@ -24,9 +24,7 @@ from fold_engine.errors import FoldEngineError
 _STATIC = Path(__file__).with_name("static")
 
 
-def application(root: Path, token: str, hosts: Sequence[str] = ()) -> Starlette:
-    hub = Hub(root)
-
+def application(hub: Hub, token: str, hosts: Sequence[str] = ()) -> Starlette:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         hub.start()
@@ -50,7 +48,7 @@ def application(root: Path, token: str, hosts: Sequence[str] = ()) -> Starlette:
 
 
 def serve(
-    root: Path,
+    hub: Hub,
     host: str,
     port: int,
     token: str,
@@ -58,7 +56,7 @@ def serve(
     announce: Callable[[str], None],
 ) -> None:
     """`announce` gets the link that signs a browser in."""
-    app, is_ipv6 = application(root, token, [host, *hosts]), ":" in host
+    app, is_ipv6 = application(hub, token, [host, *hosts]), ":" in host
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET

@@ -14,7 +14,7 @@ from fold_engine.dashboard.followed import Followed
 from fold_engine.dashboard.hub import Hub
 from fold_engine.errors import BadLog, FoldEngineError, Refused
 from fold_engine.runtime.replay import Replay
-from projections.core.jsontext import dumps, loads_or_none
+from fold_projections.core.jsontext import dumps, loads_or_none
 
 T = TypeVar("T")
 

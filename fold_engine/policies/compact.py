@@ -3,15 +3,11 @@
 from attrs import frozen
 
 from fold_engine.policies.situation import Situation, span_before_tail
-from projections.core.nodes import Node
+from fold_engine.wording import Note, note
+from fold_projections.core.nodes import Node
 
 _UNDER_THE_HOST = 0.9
 _FIRST_BACK_OFF_MS, _LONGEST_BACK_OFF_MS = 60_000, 3_600_000
-
-
-@frozen
-class Never:
-    reason: str
 
 
 @frozen
@@ -27,25 +23,23 @@ class Failures:
         return self.last_at + int(wait) if self.count else 0
 
 
-def due_point(situation: Situation) -> int | Never:
+def due_point(situation: Situation) -> int | Note:
+    """The size at which a handoff is due, or why none ever is."""
     route, settings = situation.surface.route, situation.settings.compact
     if route.window is None:
-        return Never("the model's window is unknown")
+        return note("handoff-window-unknown")
     budget = route.window - (route.max_tokens or 0)
     point = min(int(settings.ratio * budget + 0.5), budget - settings.headroom_tokens)
     floor = _tail_tokens(situation) + settings.max_tokens
     if point <= floor:
-        return Never(
-            f"it would be due at {point:,} tokens, but the kept tail and the handoff take {floor:,}"
-        )
+        return note("handoff-never-due", point=point, floor=floor)
     capped = int(_UNDER_THE_HOST * (situation.backstop or 0))
     return min(point, capped) if capped > floor else point
 
 
-def due_note(situation: Situation) -> str:
+def due_note(situation: Situation) -> Note:
     point = due_point(situation)
-    when = f"never due: {point.reason}" if isinstance(point, Never) else f"due at {point:,} tokens"
-    return f"An automatic handoff is {when}."
+    return point if isinstance(point, Note) else note("handoff-due", point=point)
 
 
 def is_due(situation: Situation, failures: Failures) -> bool:

@@ -7,10 +7,11 @@ from fold_engine.errors import Refused
 from fold_engine.policies.intents import Restore, Shorten
 from fold_engine.policies.payback import worth_folding
 from fold_engine.policies.situation import Situation
-from projections.core.marks import SPILL_FILE
-from projections.core.nodes import Node, Surface
+from fold_engine.wording import note
+from fold_projections.core.marks import SPILL_FILE
+from fold_projections.core.nodes import Node, Surface
+from fold_projections.core.replaces import OUR_STUBS
 
-_OURS = ("folded", "shortened")
 _RECALL_TOOL = re.compile(r"recall|fold_(grep|list)$")
 _RECALL_COMMAND = re.compile(rf"fold[-_]engine\s+recall|{SPILL_FILE.pattern}")
 
@@ -62,7 +63,7 @@ def on_arrival(situation: Situation) -> list[Shorten]:
 
 def unfold_all(surface: Surface) -> list[Restore]:
     rewritten = ((node, node.rewrite) for node in surface.nodes if node.rewrite)
-    return [Restore(node, past.before_us) for node, past in rewritten if past.kind in _OURS]
+    return [Restore(node, past.before_us) for node, past in rewritten if past.kind in OUR_STUBS]
 
 
 def unfold(surface: Surface, seq: int) -> list[Restore]:
@@ -72,7 +73,7 @@ def unfold(surface: Surface, seq: int) -> list[Restore]:
         is_whole = not past or (past.kind, past.origin_chars) == ("restored", node.chars)
         if seq in (node.seq, node.origin) and not is_whole:
             return [Restore(node, node.origin)]
-    raise Refused(f"#{seq} is not a shortened result in the context. `folds` lists those.")
+    raise Refused(note("not-folded", seq=seq))
 
 
 def unfolded(surface: Surface) -> list[Node]:

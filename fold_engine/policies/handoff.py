@@ -7,7 +7,8 @@ from typing import Literal
 from attrs import evolve, frozen
 
 from fold_engine.errors import Refused
-from projections.core.events import Usage
+from fold_engine.wording import Note, note
+from fold_projections.core.events import Usage
 
 _HEADING = re.compile(r"(?m)^ {0,3}(#{1,6})[ \t]+(.+)$")
 _SAYS_CUT_OFF = re.compile(r"(?i)[(\[（【]\s*(truncated|截断)\s*[)\]）】]\s*$")
@@ -41,7 +42,7 @@ def write_handoff(template: str, ask: Ask) -> Reply:
         plea = f"{template}\n\nAn earlier attempt failed. {problem} Be brief, and write it whole."
         draft = _also_billed(ask([("user", plea)], "rewriting"), draft)
     if problem := _problem(template, draft):
-        raise Refused(f"Three tries gave no whole handoff. {problem} Nothing was changed.")
+        raise Refused(note("handoff-incomplete", problem))
     return draft
 
 
@@ -52,12 +53,12 @@ def missing_sections(template: str, text: str) -> list[str]:
     return [title for title in sections if _plain(title) not in written]
 
 
-def _problem(template: str, draft: Reply) -> str | None:
+def _problem(template: str, draft: Reply) -> Note | None:
     if draft.cut_off or _SAYS_CUT_OFF.search(draft.text[-200:]):
-        return "The document was cut off."
+        return note("document-cut-off")
     if missing := missing_sections(template, draft.text):
-        return f"These sections are missing: {', '.join(missing)}."
-    return None if draft.text.strip() else "The document is empty."
+        return note("document-lacks", sections=", ".join(missing))
+    return None if draft.text.strip() else note("document-empty")
 
 
 def _also_billed(reply: Reply, earlier: Reply) -> Reply:

@@ -1,11 +1,13 @@
-"""What a decider asks for. `records.py` turns these into events."""
+"""What a decider asks for. `plan.py` turns these into edits."""
 
 from typing import Literal
 
 from attrs import frozen
 
-from projections.core.events import Usage
-from projections.core.nodes import Node
+from fold_engine.formats.edits import Cut, Restore, Rewind
+from fold_projections.core.nodes import Node
+
+__all__ = ["Cut", "Intent", "Restore", "Rewind", "Shorten"]
 
 
 @frozen
@@ -16,39 +18,4 @@ class Shorten:
     kind: Literal["folded", "shortened"] = "folded"
 
 
-@frozen
-class Restore:
-    """Give a result the content that was logged at seq `source`."""
-
-    node: Node
-    source: int
-
-
-@frozen
-class Prune:
-    """Cut a result's middle as the host does. Only the simulator plays the host."""
-
-    node: Node
-
-
-@frozen
-class Cut:
-    """Replace a span with one message, as a compaction."""
-
-    span: tuple[Node, ...]
-    kind: Literal["truncate", "handoff"]
-    text: str
-    provider: str = "fold-engine"
-    model: str = "none"
-    usage: Usage | None = None
-
-
-@frozen
-class Rewind:
-    """Replace `span`, which ends the surface, with copies of `nodes`."""
-
-    span: tuple[Node, ...]
-    nodes: tuple[Node, ...]
-
-
-Intent = Shorten | Restore | Prune | Cut | Rewind
+Intent = Shorten | Restore | Cut | Rewind

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from attrs import frozen
 
 from fold_engine.settings.definition import Memory
-from projections.core.tokens import text_tokens
-from projections.memory import Entry, Memories
+from fold_projections.core.tokens import text_tokens
+from fold_projections.memory import Entry, Memories
 
 _DAY_MS = 86_400_000
 _UNMATCHED_RELEVANCE = 0.05  # A project's own entries count a little even with no word in common.

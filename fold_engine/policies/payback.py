@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from attrs import frozen
 
-from fold_engine.policies.situation import HOST_KEEP_RATIO, HOST_SUMMARY_TOKENS, Situation
-from projections.core.nodes import Node
+from fold_engine.policies.situation import Situation
+from fold_projections.core.nodes import Node
 
 _NOTE_TOKENS = 70  # A stub's note and wrappers.
 _OUTPUT_PER_MISS = 4  # For a model with no price.
@@ -73,10 +73,10 @@ def _starts(situation: Situation, candidates: list[Node], cached: int) -> list[_
 
 def _compaction_put_off(situation: Situation, miss: float, output: float) -> Callable[[int], float]:
     """What freeing some tokens is worth when the host would otherwise compact now."""
-    surface = situation.surface
-    kept = HOST_KEEP_RATIO * (surface.route.window or 0) + HOST_SUMMARY_TOKENS
+    surface, host = situation.surface, situation.host
+    kept = host.kept_tokens(surface.route) + host.summary_tokens
     freed = max(1, surface.node_tokens - kept)
-    compaction = freed + HOST_SUMMARY_TOKENS * output + kept * (miss - 1)
+    compaction = freed + host.summary_tokens * output + kept * (miss - 1)
     answers = sum(node.category == "assistant" for node in surface.nodes)
     growth = max(1, surface.node_tokens / max(1, answers))  # Tokens for each request.
 

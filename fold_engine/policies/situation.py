@@ -5,18 +5,11 @@ from itertools import takewhile
 
 from attrs import frozen
 
+from fold_engine.formats.contract import HostRules
 from fold_engine.prices import Rates
 from fold_engine.settings import Settings
-from projections.activity import Activity
-from projections.core.nodes import Node, Route, Surface
-
-# The host's own compaction, at its defaults.
-HOST_RATIO = 0.8
-HOST_HEADROOM_TOKENS = 65_536
-HOST_KEEP_RATIO = 0.16
-HOST_PRUNE_CHARS = 8192
-HOST_PRUNE_HEAD_CHARS, HOST_PRUNE_TAIL_CHARS = 4096, 1024
-HOST_SUMMARY_TOKENS = 3000  # An assumption.
+from fold_projections.activity import Activity
+from fold_projections.core.nodes import Node, Surface
 
 
 @frozen
@@ -27,6 +20,7 @@ class Situation:
     activity: Activity
     settings: Settings
     now: int
+    host: HostRules
     backstop: int | None = None
     rates: Rates | None = None
 
@@ -51,14 +45,6 @@ class Situation:
             return sent.tokens
         unchanged = takewhile(lambda node: node.seq < sent.seq, self.surface.nodes)
         return self.header_tokens + sum(node.tokens for node in unchanged)
-
-
-def host_threshold(route: Route) -> int | None:
-    """None if the window is unknown, or so small that the host never compacts."""
-    if route.window is None:
-        return None
-    room = route.window - (route.max_tokens or 0) - HOST_HEADROOM_TOKENS
-    return min(int(HOST_RATIO * route.window), room) if room > 0 else None
 
 
 def oldest_span(nodes: Sequence[Node], keep_from: int) -> tuple[Node, ...]:

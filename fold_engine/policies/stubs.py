@@ -1,14 +1,14 @@
 """The text that stands in for a tool result. Slicing by code point never splits an emoji."""
 
-from fold_engine.settings.definition import Arrival, Fold
+from fold_engine.settings.definition import Arrival, Folding
 from fold_engine.text import one_line, size_text
-from projections.core.marks import stub_mark
-from projections.core.nodes import Node
+from fold_projections.core.marks import stub_mark
+from fold_projections.core.nodes import Node
 
 RECALL_TOOL = "fold_recall"
 
 
-def folded(original: str, seq: int, node: Node, spill_file: str, settings: Fold) -> str:
+def folded(original: str, seq: int, node: Node, spill_file: str, settings: Folding) -> str:
     size = size_text(len(original.encode(errors="surrogatepass")))
     lines = original.count("\n") + (not original.endswith("\n"))
     note = (

@@ -4,7 +4,7 @@ from attrs import frozen
 
 from fold_engine.policies.intents import Cut
 from fold_engine.policies.situation import Situation, oldest_span
-from projections.activity import Activity
+from fold_projections.activity import Activity
 
 MAX_IDLE_HOURS = 24
 

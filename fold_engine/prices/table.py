@@ -8,8 +8,8 @@ from attrs import astuple, frozen
 from sortedcontainers import SortedDict
 
 from fold_engine.text import digest
-from projections.core.events import Usage
-from projections.usage import Tally
+from fold_projections.core.events import Usage
+from fold_projections.usage import Tally
 
 _DAY_MS = 86_400_000
 _BEIJING_MS = 8 * 3_600_000

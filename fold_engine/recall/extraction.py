@@ -7,14 +7,13 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from fold_engine.logs.messages import record_text
-from fold_engine.logs.reader import LogFile, Scan, inherited_events
+from fold_engine.formats import open_log
 from fold_engine.policies.memory import Projects
 from fold_engine.recall import journal
 from fold_engine.settings.definition import Memory
-from projections.core.events import Event, Header, Message, TurnEnd
-from projections.core.jsontext import dumps, loads_or_none
-from projections.memory import KINDS, Entry
+from fold_projections.core.events import Event, Header, Message, ToolResult, TurnEnd
+from fold_projections.core.jsontext import dumps, loads_or_none
+from fold_projections.memory import KINDS, Entry
 
 ANSWER_TOKENS = 4096
 
@@ -48,13 +47,13 @@ class Turn:
 
 def finished_turns(path: Path) -> Iterator[Turn]:
     """A fork's inherited turns belong to its parent."""
-    with LogFile(path) as log:
-        first_own, events = inherited_events(log), list[Event]()
-        for event in Scan(log, lambda kind, _: issubclass(kind, Message | TurnEnd)):
+    with open_log(path) as log:
+        first_own, events = log.inherited_events(), list[Event]()
+        for event in log.scan(lambda kind, _: issubclass(kind, Message | TurnEnd)):
             if isinstance(event, TurnEnd):
                 yield Turn.of(event.turn, events)
                 events = []
-            elif event.seq >= first_own and event.type != "tool/result":
+            elif event.seq >= first_own and not isinstance(event, ToolResult):
                 events.append(event)
 
 
@@ -62,9 +61,7 @@ def extract(
     header: Header, turn: Turn, model: str, ask: Callable[[str], str], settings: Memory
 ) -> list[Entry]:
     """The new entries. A subagent is skipped, because its prompts are not the user's."""
-    said = [
-        {"from": m.category, "text": record_text(m.raw)[:_MESSAGE_CHARS]} for m in turn.messages
-    ]
+    said = [{"from": m.category, "text": m.body.text[:_MESSAGE_CHARS]} for m in turn.messages]
     is_short = not said or sum(len(item["text"]) for item in said) < settings.min_turn_chars
     if is_short or header.subagent or (header.id, turn.number) in journal.read().mined:
         return []

@@ -14,6 +14,7 @@ from attrs import astuple, field, frozen
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import cache_home, locked, replacing
 from fold_engine.recall.words import JOINERS, indexed_terms
+from fold_engine.runtime.edition import edition
 
 T = TypeVar("T")
 
@@ -21,7 +22,6 @@ _logger = logging.getLogger("fold_engine")
 
 MEMORIES = 0  # The source number under which memories are filed.
 
-_FORMAT = 1
 _COMMON_TERM_DOCUMENTS = 5000
 _ALL = -1  # As a LIMIT.
 _MAX_TERMS = 64
@@ -29,8 +29,8 @@ _RERANKED = 200
 _SCHEMA = f"""
 CREATE TABLE sources (number INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE, progress BLOB);
 CREATE TABLE documents (
-    id INTEGER PRIMARY KEY, source INTEGER, seq INTEGER, offset INTEGER, time INTEGER, kind TEXT,
-    tool TEXT, name TEXT, first INTEGER, last INTEGER, hidden INTEGER
+    id INTEGER PRIMARY KEY, source INTEGER, seq INTEGER, offset INTEGER, start INTEGER,
+    time INTEGER, kind TEXT, tool TEXT, name TEXT, first INTEGER, last INTEGER, hidden INTEGER
 );
 CREATE INDEX by_seq ON documents (seq, source);
 CREATE INDEX by_source ON documents (source);
@@ -40,7 +40,7 @@ CREATE VIRTUAL TABLE search USING fts5(
     terms, content='', tokenize="porter ascii tokenchars '{JOINERS}'"
 );
 """
-_COLUMNS = "source, seq, offset, time, kind, tool, name, first, last, hidden"
+_COLUMNS = "source, seq, offset, start, time, kind, tool, name, first, last, hidden"
 
 
 def _storable(number: int) -> int:
@@ -55,6 +55,7 @@ class Document:
     source: int
     seq: int | None
     offset: int
+    start: int  # The first seq at that offset.
     time: int = field(converter=_storable)
     kind: str
     tool: str | None = None
@@ -219,7 +220,7 @@ def _paths() -> tuple[Path, Path]:
 def _seal_of(path: Path) -> bytes:
     status = path.stat() if path.exists() else None
     facts = status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return f"{_FORMAT} {facts}".encode()
+    return f"{edition('recall')} {facts}".encode()
 
 
 def _read(seal: Path) -> bytes | None:

@@ -8,17 +8,18 @@ from zlib import crc32
 from attrs import evolve, frozen
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.logs.messages import message_of, readable_record
-from fold_engine.logs.reader import START, LogFile, Position, Scan, Stamp
+from fold_engine.formats import open_log
+from fold_engine.formats.contract import START, Position
+from fold_engine.formats.logfile import Stamp
 from fold_engine.recall.index import MEMORIES, Document, Index
 from fold_engine.runtime import codec
-from fold_engine.runtime.fold import Fold
 from fold_engine.runtime.replay import placing_faults
+from fold_engine.runtime.runner import Runner
 from fold_engine.text import encodable
-from projections.core.events import Event, Message, ToolResult
-from projections.core.nodes import Surface
-from projections.memory import Entry
-from projections.surface import SURFACE
+from fold_projections.core.events import Event, Message, ToolResult
+from fold_projections.core.nodes import Surface
+from fold_projections.memory import Entry
+from fold_projections.surface import SURFACE
 
 _logger = logging.getLogger("fold_engine")
 
@@ -57,36 +58,36 @@ def index_memories(index: Index, entries: Mapping[str, Entry]) -> None:
     for (name, checksum), entry in wanted.items():
         if (name, checksum) not in filed:
             index.add(
-                Document(MEMORIES, None, checksum, entry.time, "memory", name=name), entry.text
+                Document(MEMORIES, None, checksum, 0, entry.time, "memory", name=name), entry.text
             )
 
 
 def _index_log(index: Index, path: Path) -> None:
-    with LogFile(path) as log, placing_faults(path):
+    with open_log(path) as log, placing_faults(path):
         source, stored = index.progress(path)
         done = codec.decode(stored, Progress) if stored else None
-        if done and not log.continues(done.stamp):
+        if done and not log.file.continues(done.stamp):
             index.forget([source])
             (source, _), done = index.progress(path), None
-        if done and done.stamp.size == log.stat.st_size:
+        if done and done.stamp.size == log.file.stat.st_size:
             return
         states = {SURFACE.name: codec.decode(done.surface.encode(), Surface)} if done else {}
-        fold = Fold(log.header, (), states)
+        fold = Runner(log.header, (), states)
         last_seq = done.last_seq if done else -1
-        scan = Scan(log, fold.wants, done.position if done else START)
+        scan = log.scan(fold.wants, done.position if done else START)
         position, surface = scan.position, fold.surface
         try:
             for events in scan.blocks():
                 fold.feed(events)
                 for event in events:
                     if event.seq > last_seq:
-                        _index_event(index, source, position.offset, event)
+                        _index_event(index, source, position, event)
                 last_seq = max(last_seq, scan.last_seq)
                 if scan.settled:
                     position, surface = scan.position, fold.surface
         finally:
             progress = Progress(
-                log.stamp(position.offset),
+                log.file.stamp(position.offset),
                 position,
                 last_seq,
                 codec.encode(surface, Surface).decode(),
@@ -94,7 +95,7 @@ def _index_log(index: Index, path: Path) -> None:
             index.set_progress(source, codec.encode(progress, Progress))
 
 
-def _index_event(index: Index, source: int, offset: int, event: Event) -> None:
+def _index_event(index: Index, source: int, start: Position, event: Event) -> None:
     if not isinstance(event, Message):
         return
     removed = event.removed
@@ -109,16 +110,22 @@ def _index_event(index: Index, source: int, offset: int, event: Event) -> None:
         else ("", "")
     )
     document = Document(
-        source, event.seq, offset, event.time, event.category, encodable(tool) or None, hidden=False
+        source,
+        event.seq,
+        start.offset,
+        start.next_seq,
+        event.time,
+        event.category,
+        encodable(tool) or None,
+        hidden=False,
     )
     if removed:
-        name = (message_of(event.raw).get("source") or {}).get("compactionId")
         seqs = [node.origin for node in removed]
         document = evolve(
             document,
-            name=name and encodable(str(name)),
+            name=event.compaction and encodable(event.compaction),
             first=min(seqs),
             last=max(seqs),
             hidden=True,
         )
-    index.add(document, f"{command}\n{readable_record(event.raw)}")
+    index.add(document, f"{command}\n{event.body.readable}")

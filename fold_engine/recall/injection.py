@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import closing
 
-from fold_engine.logs.messages import record_text
+from fold_engine.formats.contract import Messages
 from fold_engine.policies import memory
 from fold_engine.policies.situation import Situation
 from fold_engine.recall import journal
@@ -11,25 +11,24 @@ from fold_engine.recall.extraction import projects_at
 from fold_engine.recall.index import MEMORIES, Index
 from fold_engine.recall.indexing import index_memories
 from fold_engine.recall.words import query_terms
-from fold_engine.runtime.context import Bodies
-from projections.memory import Memories
+from fold_projections.memory import Memories
 
 SOURCE = "fold-engine-memory"
 
 
 def text_to_inject(
-    situation: Situation, bodies: Bodies, cwd: str | None, prompt: str
+    situation: Situation, messages: Messages, cwd: str | None, prompt: str
 ) -> str | None:
     settings = situation.settings.memory
     memories = journal.read()
     shown = None
     nodes = tuple(situation.surface.nodes)
     if last := max((node.seq for node in nodes if node.source == SOURCE), default=None):
-        record = bodies([last])[last]
+        message = messages([last])[last]
         recalled = any(node.seq > last and "recall" in (node.tool or "") for node in nodes)
-        if not memory.may_refresh(memories, record["time"], recalled, settings):
+        if not memory.may_refresh(memories, message.time, recalled, settings):
             return None
-        shown = record_text(record)
+        shown = message.body.text
     entries = memories.entries.values()
     chosen = memory.select(
         entries, _scores(memories, prompt), projects_at(cwd), settings, situation.now

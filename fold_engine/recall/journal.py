@@ -20,10 +20,10 @@ from fold_engine.files import (
 )
 from fold_engine.recall.index import delete_index
 from fold_engine.runtime.codec import to_json
-from fold_engine.runtime.fold import Fold
-from projections.core.events import Event, Header
-from projections.core.jsontext import Json, dumps, loads_or_none
-from projections.memory import MEMORY, Entry, Kind, Memories, Mined, Remembered
+from fold_engine.runtime.runner import Runner
+from fold_projections.core.events import Event, Header
+from fold_projections.core.jsontext import Json, dumps, loads_or_none
+from fold_projections.memory import MEMORY, Entry, Kind, Memories, Mined, Remembered
 
 FORMAT = 1
 MAX_ENTRY_CHARS = 2000
@@ -93,7 +93,7 @@ def _rewrite(change: Callable[[list[Json], Memories], list[Json]]) -> None:
 @lru_cache(1)
 def _fold(path: Path, text: str) -> tuple[list[Json], Memories]:
     events = list(_events(path, text))
-    fold = Fold(Header("memory"), [MEMORY])
+    fold = Runner(Header("memory"), [MEMORY])
     fold.feed(events)
     return [event.raw for event in events], MEMORY.view(fold.state(MEMORY), fold.surface)
 

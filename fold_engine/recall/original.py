@@ -9,8 +9,9 @@ from sys import maxsize
 from attrs import frozen
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.logs.messages import readable_record
-from fold_engine.runtime.replay import replay_log
+from fold_engine.runtime.replay import replay_log, source_of
+from fold_engine.wording import note
+from fold_projections.core.events import ToolResult
 
 PAGE_LINES = 200
 
@@ -32,16 +33,14 @@ def original_page(
     path: Path, seq: int, first_line: int = 1, lines: int = PAGE_LINES, max_chars: int = maxsize
 ) -> Page:
     """The seq of a stub gives its original."""
-    replay = replay_log(path, ())
-    record = replay.records([seq])[seq]
-    if "surfaceOp" not in record:
-        raise FoldEngineError(f"Seq {seq} is a {record['type']} event, not a message.")
-    if record["type"] == "tool/result" and record["surfaceOp"] != "append":
-        nodes = replay_log(path, (), seq).surface.nodes
-        seq = nodes.between(seq, seq)[0].origin
-        record = replay.records([seq])[seq]
+    messages = source_of(replay_log(path, ())).messages
+    if not (message := messages([seq]).get(seq)):
+        raise FoldEngineError(note("not-a-message", seq=seq))
+    if isinstance(message, ToolResult) and message.replaces:
+        seq = replay_log(path, (), seq).surface.nodes.between(seq, seq)[0].origin
+        message = messages([seq])[seq]
     parts = re.findall(
-        rf"[^\n]{{0,{_LONGEST_LINE}}}\n|[^\n]{{1,{_LONGEST_LINE}}}", readable_record(record)
+        rf"[^\n]{{0,{_LONGEST_LINE}}}\n|[^\n]{{1,{_LONGEST_LINE}}}", message.body.readable
     )
     wanted = parts[first_line - 1 : first_line - 1 + lines]
     count = max(1, bisect(list(accumulate(map(len, wanted))), max_chars))

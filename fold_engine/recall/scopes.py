@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.logs.discovery import (
+from fold_engine.formats.discovery import (
     expected_home,
     find_logs,
     logs_of_project,

@@ -6,11 +6,9 @@ from itertools import groupby, islice
 from pathlib import Path
 
 from attrs import evolve, frozen
-from sortedcontainers import SortedDict
 
 from fold_engine.clock import now_ms
-from fold_engine.logs.messages import readable_record
-from fold_engine.logs.reader import LogFile
+from fold_engine.formats import open_log
 from fold_engine.policies.memory import Projects, weight
 from fold_engine.recall import journal
 from fold_engine.recall.index import MEMORIES, Document, Index, with_index
@@ -18,7 +16,7 @@ from fold_engine.recall.indexing import index_logs, index_memories
 from fold_engine.recall.words import query_terms, snippet
 from fold_engine.settings.definition import Memory
 from fold_engine.text import encodable
-from projections.memory import Entry
+from fold_projections.memory import Entry
 
 _SEQ = re.compile(r"#?([0-9]{1,15})")
 _MEMORY_CANDIDATES = 200
@@ -106,12 +104,10 @@ def _each_once(documents: Iterable[Document]) -> Iterable[Document]:
 
 
 def _texts(path: Path, documents: list[Document]) -> list[tuple[str, Document, str]]:
-    offsets = SortedDict({d.seq: d.offset for d in documents if d.seq is not None})
-    with LogFile(path) as log:
-        records = log.records(offsets, offsets)
-    return [
-        (log.header.id, d, readable_record(records[d.seq])) for d in documents if d.seq in records
-    ]
+    with open_log(path) as log:
+        seqs = [d.seq for d in documents if d.seq is not None]
+        found = log.messages(seqs, {d.start: d.offset for d in documents})
+    return [(log.header.id, d, found[d.seq].body.readable) for d in documents if d.seq in found]
 
 
 def _hit(session: str, d: Document, text: str) -> Hit:

@@ -2,7 +2,8 @@
 
 A mark is a file position with the states saved at it. Snapshots are marks that stay, spaced out
 for time travel; most hold only the surface, which is all that a past context needs. Any other mark
-gives way to the next one that holds the same projections.
+gives way to the next one that holds the same projections. A user's projection `owns` its marks,
+the surface in them included, so nobody else resumes from what it may have changed.
 """
 
 import logging
@@ -13,21 +14,22 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from fold_engine.logs.reader import START, LogFile, Position, Stamp
+from fold_engine.formats.contract import START, Position
+from fold_engine.formats.logfile import LogFile, Stamp
 from fold_engine.runtime import codec
+from fold_engine.runtime.edition import edition, projection_key
+from fold_engine.runtime.runner import Failure
 from fold_engine.runtime.store import STORE_ERRORS, Store, open_store, store_path
 from fold_engine.text import digest
-from projections.core.contract import AnyProjection
-from projections.surface import SURFACE
+from fold_projections.core.contract import AnyProjection
+from fold_projections.surface import SURFACE
 
-# Raise this when the manifest changes, or when a log decodes to different events.
-CACHE_FORMAT = 1
 SNAPSHOT_BYTES = 2 << 20
 FULL_SNAPSHOT_EVERY = 8
 
-_MANIFEST = f"manifest/{CACHE_FORMAT}"
+_READER = "reader"
 _LOG_BYTES_PER_STATE_BYTE = 12  # Large states are saved more rarely, so saving stays a small share.
-_MAX_LOOSE_MARKS = 8
+_MAX_LOOSE_MARKS = 16
 
 _logger = logging.getLogger("fold_engine")
 
@@ -38,14 +40,16 @@ Due = tuple[int, int]
 
 @frozen
 class Mark:
-    position: Position
+    owner: str
+    position: Position  # Less the reader's state, which can be large and is saved as a value.
+    failures: tuple[Failure, ...]
     turn: int
     keys: tuple[str, ...]
     snapshot: bool
     due: Due
 
     def value_key(self, key: str) -> str:
-        return f"{self.position.offset}/{key}"
+        return f"{self.position.offset}/{self.owner}/{key}"
 
 
 @frozen
@@ -71,10 +75,12 @@ class Resume:
 class Checkpoints:
     """Any doubt means a refold, and a cache that cannot be used means one warning."""
 
-    def __init__(self, log: Path, projections: Sequence[AnyProjection]) -> None:
-        self._path = store_path(log)
+    def __init__(
+        self, log: Path, projections: Sequence[AnyProjection], owner: str | None = None
+    ) -> None:
+        self._path, self._owner = store_path(log), digest(owner) if owner is not None else ""
         self._projections = {p.name: p for p in (SURFACE, *projections)}
-        self._keys = {name: _key(p) for name, p in self._projections.items()}
+        self._keys = {name: projection_key(p) for name, p in self._projections.items()}
         self._usable = True
         self._saved_at = 0
         self._due = (SNAPSHOT_BYTES, 0)
@@ -91,16 +97,17 @@ class Checkpoints:
     def before_turn(self, log: LogFile, turn: int) -> Position:
         with suppress(*STORE_ERRORS), open_store(self._path) as store:
             if manifest := _manifest(store, log):
-                earlier = [mark.position for mark in manifest.marks if mark.turn < turn]
-                return max(earlier, key=lambda position: position.offset, default=START)
+                for mark in self._newest_first(manifest):
+                    if mark.turn < turn and (position := _position(store, mark)):
+                        return position
         return START
 
     def snapshot_if_due(self, log: LogFile, at: Resume) -> None:
         offset, count = self._due
         if self._usable and at.position.offset >= offset:
-            full = (count + 1) % FULL_SNAPSHOT_EVERY == 0
+            full = bool(self._owner) or (count + 1) % FULL_SNAPSHOT_EVERY == 0
             values = self._values(at.states if full else {SURFACE.name: at.states[SURFACE.name]})
-            spacing = _LOG_BYTES_PER_STATE_BYTE * len(values[self._keys[SURFACE.name]])
+            spacing = _LOG_BYTES_PER_STATE_BYTE * len(values.get(self._keys[SURFACE.name], b""))
             self._due = (at.position.offset + max(SNAPSHOT_BYTES, spacing), count + 1)
             self._write(log, at, values, snapshot=True)
 
@@ -110,11 +117,22 @@ class Checkpoints:
             self._saved_at = at.position.offset
 
     def _values(self, states: Mapping[str, Any]) -> dict[str, bytes]:
-        encoded = {name: self._encode(name, state) for name, state in states.items()}
+        living = {name: state for name, state in states.items() if not isinstance(state, Failure)}
+        encoded = {name: self._encode(name, state) for name, state in living.items()}
         return {self._keys[name]: data for name, data in encoded.items() if data}
 
     def _write(self, log: LogFile, at: Resume, values: dict[str, bytes], *, snapshot: bool) -> None:
-        mark = Mark(at.position, at.states[SURFACE.name].turn, tuple(values), snapshot, self._due)
+        failed = {self._keys[n]: b"" for n, s in at.states.items() if isinstance(s, Failure)}
+        values = values | failed | {_READER: at.position.state.encode()}
+        mark = Mark(
+            self._owner,
+            evolve(at.position, state=""),
+            tuple(state for state in at.states.values() if isinstance(state, Failure)),
+            at.states[SURFACE.name].turn,
+            tuple(values),
+            snapshot,
+            self._due,
+        )
         try:
             with open_store(self._path) as store:
                 _commit(store, log, mark, values, at.index)
@@ -126,26 +144,32 @@ class Checkpoints:
         manifest = _manifest(store, log)
         if manifest is None:
             return Resume(START, {}, {})
-        for mark in sorted(manifest.marks, key=lambda mark: -mark.position.offset):
+        for mark in self._newest_first(manifest):
             if mark.position.next_seq - 1 > until or not set(self._keys.values()) <= set(mark.keys):
                 continue
             # A damaged value reads as None, and a user's class may have changed under its data.
             with suppress(Exception):
+                failures = {failure.projection: failure for failure in mark.failures}
                 states = {
-                    name: codec.decode(store.get(mark.value_key(self._keys[name])) or b"", p.state)
+                    name: failures.get(name)
+                    or codec.decode(store.get(mark.value_key(self._keys[name])) or b"", p.state)
                     for name, p in self._projections.items()
                 }
-                self._saved_at, self._due = mark.position.offset, mark.due
-                return Resume(mark.position, states, manifest.index)
+                if position := _position(store, mark):
+                    self._saved_at, self._due = position.offset, mark.due
+                    return Resume(position, states, manifest.index)
         return Resume(START, {}, manifest.index)
+
+    def _newest_first(self, manifest: Manifest) -> list[Mark]:
+        own = (mark for mark in manifest.marks if mark.owner == self._owner)
+        return sorted(own, key=lambda mark: -mark.position.offset)
 
     def _encode(self, name: str, state: Any) -> bytes | None:
         projection = self._projections[name]
         try:
             data = codec.encode(state, projection.state)
             # Our own states are proved by tests. For others, a wrong resume costs more than this.
-            ours = getattr(projection.apply, "__module__", "").startswith("projections.")
-            if ours or codec.decode(data, projection.state) == state:
+            if not self._owner or codec.decode(data, projection.state) == state:
                 return data
             problem = "it reads back as a different value"
         except Exception as error:
@@ -154,8 +178,17 @@ class Checkpoints:
         return None
 
 
+def _manifest_key() -> str:
+    return f"manifest/{edition()}"
+
+
+def _position(store: Store, mark: Mark) -> Position | None:
+    state = store.get(mark.value_key(_READER))
+    return None if state is None else evolve(mark.position, state=state.decode())
+
+
 def _manifest(store: Store, log: LogFile) -> Manifest | None:
-    data = store.get(_MANIFEST)
+    data = store.get(_manifest_key())
     manifest = codec.decode(data, Manifest) if data else None
     return manifest if manifest and log.continues(manifest.stamp) else None
 
@@ -169,9 +202,14 @@ def _commit(
         stamp = max(stamp, old.stamp, key=lambda stamp: stamp.offset)
         index = {**old.index, **index}
         for mark in old.marks:
-            if mark.position == new.position:
-                keys = tuple({*mark.keys, *new.keys})
-                new = evolve(new, keys=keys, snapshot=mark.snapshot or new.snapshot)
+            if mark.owner != new.owner:
+                marks.append(mark)
+            elif mark.owner and set(mark.keys) != set(new.keys):
+                continue  # Its projection has been edited since.
+            elif mark.position == new.position:
+                keys, failures = tuple({*mark.keys, *new.keys}), {*mark.failures, *new.failures}
+                snapshot = mark.snapshot or new.snapshot
+                new = evolve(new, keys=keys, failures=tuple(failures), snapshot=snapshot)
             elif mark.snapshot or not _supersedes(new, mark):
                 marks.append(mark)
     loose = [mark for mark in marks if not mark.snapshot][-_MAX_LOOSE_MARKS:]
@@ -179,18 +217,10 @@ def _commit(
     manifest = Manifest(str(log.path.resolve()), stamp, kept, list(index), list(index.values()))
     written = {new.value_key(key): value for key, value in values.items()}
     store.commit(
-        written | {_MANIFEST: codec.encode(manifest, Manifest)},
+        written | {_manifest_key(): codec.encode(manifest, Manifest)},
         keep={mark.value_key(key) for mark in kept for key in mark.keys},
     )
 
 
 def _supersedes(new: Mark, old: Mark) -> bool:
     return new.position.offset > old.position.offset and set(old.keys) <= set(new.keys)
-
-
-def _key(projection: AnyProjection) -> str:
-    """Changes with the version, the settings, and any edit to the file that holds `apply`."""
-    edited = None
-    with suppress(AttributeError, OSError):
-        edited = Path(projection.apply.__code__.co_filename).stat().st_mtime_ns
-    return digest(repr((projection.name, projection.version, projection.settings, edited)))

@@ -10,7 +10,9 @@ import attrs
 from cattrs import Converter
 from cattrs.preconf.json import make_converter
 
-from projections.core.jsontext import dumps, loads
+from fold_engine.formats.findings import Finding
+from fold_engine.wording import Note
+from fold_projections.core.jsontext import dumps, loads
 
 T = TypeVar("T")
 
@@ -30,7 +32,16 @@ def decode(data: bytes, kind: type[T]) -> T:
 
 @cache
 def _objects() -> Converter:
-    return make_converter(unstruct_collection_overrides={tuple: list})
+    converter = make_converter(unstruct_collection_overrides={tuple: list})
+    converter.register_unstructure_hook(Note, str)
+    converter.register_unstructure_hook(Finding, _finding)
+    return converter
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    said = finding.message
+    worded = {"message": said.statement, "advice": str(finding.advice), "cause": attrs.asdict(said)}
+    return attrs.asdict(finding, recurse=False) | worded
 
 
 @cache

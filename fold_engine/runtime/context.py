@@ -1,24 +1,20 @@
 """Exactly what the model was given, at any point of a session."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import count
 from pathlib import Path
 
 from attrs import asdict, frozen
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.logs.messages import message_of
-from fold_engine.logs.reader import START, LogFile, Scan
+from fold_engine.formats import open_log
+from fold_engine.formats.contract import START, Messages
 from fold_engine.runtime.checkpoints import Checkpoints
 from fold_engine.runtime.codec import to_json
-from fold_engine.runtime.replay import Replay, replay_log
-from projections.core.events import Answer, Attempt, TurnStart
-from projections.core.jsontext import Json
-from projections.core.nodes import Node, Surface
-from projections.timeline import TIMELINE
-
-# Logged records by seq, from a file or from memory.
-Bodies = Callable[[Iterable[int]], dict[int, Json]]
+from fold_engine.runtime.replay import Replay, replay_log, source_of
+from fold_engine.wording import note
+from fold_projections.core.events import Answer, Attempt, Message, TurnStart
+from fold_projections.core.jsontext import Json
+from fold_projections.core.nodes import Node, Surface
+from fold_projections.timeline import TIMELINE
 
 
 @frozen
@@ -32,14 +28,22 @@ class Context:
     nodes: list[Node]
 
 
-def context_of(surface: Surface, bodies: Bodies, as_of_seq: int) -> Context:
+def sent_messages(surface: Surface, messages: Messages) -> list[tuple[Node, Message]]:
     # An empty assistant, system or developer message is a node that costs nothing and is not sent.
     nodes = [node for node in surface.nodes if node.tokens]
-    header_seq = surface.route.header_seq
-    records = bodies([node.seq for node in nodes] + ([] if header_seq is None else [header_seq]))
-    header = {} if header_seq is None else records[header_seq]["data"]["header"]
-    messages = [as_sent(node, records[node.seq]) for node in nodes]
-    return Context(as_of_seq, messages, header.get("system"), header.get("tools") or [], nodes)
+    found = messages(node.seq for node in nodes)
+    if len(found) < len(nodes):
+        raise FoldEngineError(note("messages-gone"))
+    return [(node, found[node.seq]) for node in nodes]
+
+
+def context_of(replay: Replay) -> Context:
+    source = source_of(replay)
+    sent, preamble = sent_messages(replay.surface, source.messages), source.preamble(replay.surface)
+    with source.open() as log:
+        logged = [log.as_sent(message, node) for node, message in sent]
+    nodes = [node for node, _ in sent]
+    return Context(replay.as_of_seq, logged, preamble.system, preamble.tools, nodes)
 
 
 def context_document(context: Context) -> Json:
@@ -84,13 +88,6 @@ def previous_request(path: Path, as_of_seq: int, *, cache: bool = True) -> int:
     return latest[-1].seq - 1 if latest else -1
 
 
-def as_sent(node: Node, record: Json) -> Json:
-    message = message_of(record)
-    if not node.offloaded:
-        return message
-    return message | {"content": _offload(message["content"], node.offloaded, count())}
-
-
 def chosen_seq(
     path: Path, at: int | None, turn: int | None, step: int | None, *, cache: bool
 ) -> int | None:
@@ -106,9 +103,9 @@ def chosen_seq(
 def _request_seq(path: Path, turn: int, step: int, *, cache: bool) -> int:
     """The seq just before a step's answer, or before its last attempt if it got none."""
     found = None
-    with LogFile(path) as log:
-        start = Checkpoints(path, ()).before_turn(log, turn) if cache else START
-        for event in Scan(log, lambda kind, _: kind in (Answer, Attempt, TurnStart), start):
+    with open_log(path) as log:
+        start = Checkpoints(path, ()).before_turn(log.file, turn) if cache else START
+        for event in log.scan(lambda kind, _: kind in (Answer, Attempt, TurnStart), start):
             if isinstance(event, TurnStart) and event.turn > turn:
                 break
             if isinstance(event, Answer | Attempt) and (event.turn, event.step) == (turn, step):
@@ -121,14 +118,3 @@ def _request_seq(path: Path, turn: int, step: int, *, cache: bool) -> int:
             "`fold-engine transcript` shows the turns."
         )
     return found
-
-
-def _offload(blocks: list[Json], indexes: tuple[int, ...], images: Iterator[int]) -> list[Json]:
-    def sent(block: Json) -> Json:
-        if block["type"] == "tool-result":
-            return block | {"content": _offload(block["content"], indexes, images)}
-        if block["type"] == "image" and next(images) in indexes:
-            return block | {"offloaded": True}
-        return block
-
-    return [sent(block) for block in blocks]

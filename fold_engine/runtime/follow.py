@@ -7,10 +7,10 @@ from pathlib import Path
 import watchfiles
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.logs.discovery import generation, newest_log
-from fold_engine.logs.reader import fingerprint
+from fold_engine.formats.discovery import current_log
+from fold_engine.formats.logfile import fingerprint
 from fold_engine.runtime.replay import Replay, Replayer
-from projections.core.contract import AnyProjection
+from fold_projections.core.contract import AnyProjection
 
 # The host writes in batches 200 ms apart, so there is little to gain from waiting for more.
 DEBOUNCE_MS, STEP_MS = 60, 20
@@ -39,11 +39,3 @@ def follow(path: Path, projections: Sequence[AnyProjection]) -> Generator[Replay
         changes.close()
         with suppress(FoldEngineError):
             replayer.save()
-
-
-def current_log(path: Path) -> Path:
-    """The log that has taken this one's place, if any."""
-    with suppress(OSError):
-        if generation(path.name) is not None:
-            return newest_log(path.parent) or path
-    return path

@@ -7,10 +7,10 @@ from typing import TypeVar
 from attrs import frozen
 
 from fold_engine.errors import BadLog
-from fold_engine.logs.reader import LogFile
+from fold_engine.formats import open_log
 from fold_engine.runtime.replay import Replay, replay_log
-from projections.caption import CAPTION
-from projections.core.events import Header
+from fold_projections.caption import CAPTION
+from fold_projections.core.events import Header
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ def list_log(path: Path) -> Listed:
     try:
         return listed(replay_log(path, [CAPTION]))
     except BadLog as error:
-        with LogFile(path) as log:
+        with open_log(path) as log:
             return damaged(path, log.header, str(error))
 
 

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 from attrs import frozen
 
-from fold_engine.errors import FoldEngineError, MissingExtra
+from fold_engine.errors import FoldEngineError, missing_extra
 
 T = TypeVar("T")
 
@@ -85,7 +85,7 @@ def _on_cluster(
     try:
         from distributed import Client
     except ImportError:
-        raise MissingExtra("cluster") from None
+        raise missing_extra("cluster") from None
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -1,5 +1,6 @@
 """Choosing projections by name: the built-in ones, installed ones and a user's own."""
 
+import logging
 import sys
 from collections.abc import Sequence
 from importlib import import_module, util
@@ -10,17 +11,18 @@ from attrs import evolve
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.settings import Settings
-from projections.core.contract import AnyProjection, Projection
-from projections.fold_index import FOLD_INDEX
-from projections.ledger import LEDGER
-from projections.surface import SURFACE
-from projections.timeline import TIMELINE
-from projections.usage import USAGE
+from fold_projections.core.contract import AnyProjection, Projection
+from fold_projections.fold_index import FOLD_INDEX
+from fold_projections.ledger import LEDGER
+from fold_projections.surface import SURFACE
+from fold_projections.timeline import TIMELINE
+from fold_projections.usage import USAGE
 
 ENTRY_POINT_GROUP = "fold_engine.projections"
 
 _ON_REQUEST = {
-    name: f"projections.{name}:{name.upper()}" for name in ("activity", "caption", "spend", "stats")
+    name: f"fold_projections.{name}:{name.upper()}"
+    for name in ("activity", "caption", "spend", "stats")
 }
 
 
@@ -53,19 +55,35 @@ def select(
     return list(chosen.values())
 
 
+def installed() -> list[str]:
+    """The names of the projections that packages offer. One that cannot be used is left out."""
+    names: list[str] = []
+    for name in _entry_points():
+        try:
+            select(Settings(), extra=[*_ON_REQUEST, *names, name])
+            names.append(name)
+        except FoldEngineError as error:
+            logging.getLogger("fold_engine").warning("%s", error)
+    return names
+
+
+def _entry_points() -> dict[str, str]:
+    from importlib.metadata import entry_points
+
+    return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
 def _named(name: str, known: dict[str, AnyProjection]) -> AnyProjection:
     if name in _ON_REQUEST or ":" in name:
         return _load(_ON_REQUEST.get(name, name))
-    from importlib.metadata import entry_points
-
-    installed = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
-    if name not in installed:
-        names = ", ".join([*known, *_ON_REQUEST, *installed])
+    offered = _entry_points()
+    if name not in offered:
+        names = ", ".join([*known, *_ON_REQUEST, *offered])
         raise FoldEngineError(
             f"There is no projection {name!r}. Choose from: {names}. "
             "For your own, write MODULE:NAME or FILE.py:NAME."
         )
-    return _load(installed[name])
+    return _load(offered[name])
 
 
 def _load(reference: str) -> AnyProjection:
@@ -84,8 +102,6 @@ def _load(reference: str) -> AnyProjection:
 
 
 def _import(module: str) -> Any:
-    if module == "projections" and Path("projections.py").exists():
-        module = "projections.py"  # The plain name is taken by our own package.
     if not module.endswith(".py"):
         if "" not in sys.path:
             sys.path.append("")  # Last, so that a stray file cannot shadow a library.

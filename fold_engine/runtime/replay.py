@@ -1,6 +1,6 @@
 """Folding a log file: from the nearest checkpoint, up to any seq, and on as it grows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -10,22 +10,58 @@ from typing import Any, TypeVar
 from attrs import evolve, frozen
 
 from fold_engine.errors import BadLog, FoldEngineError
-from fold_engine.logs.reader import START, LogFile, Position, Scan, Stamp
-from fold_engine.runtime.checkpoints import Checkpoints, Resume
+from fold_engine.formats import open_log
+from fold_engine.formats.contract import Log
+from fold_engine.formats.findings import Salvage
 from fold_engine.runtime.codec import to_json
-from fold_engine.runtime.fold import BadSurfaceOp, Failure, Fold
-from projections.core.contract import AnyProjection, Projection
-from projections.core.events import Header
-from projections.core.jsontext import Json, dumps
-from projections.core.nodes import Surface
-from projections.surface import SURFACE
+from fold_engine.runtime.edition import is_built_in
+from fold_engine.runtime.lane import Lane, Progress
+from fold_engine.runtime.runner import BadSurfaceOp, Failure
+from fold_engine.wording import note
+from fold_projections.core.bodies import Preamble
+from fold_projections.core.contract import AnyProjection, Projection
+from fold_projections.core.events import Header, Message
+from fold_projections.core.jsontext import Json, dumps
+from fold_projections.core.nodes import Surface
 
 View = TypeVar("View")
 
-# Told the bytes read so far, and the file's size.
-Progress = Callable[[int, int], None]
 
-_INDEX_SPACING_BYTES = 1 << 15
+@frozen
+class Source:
+    """A log as far as it was replayed, for looking things up by seq."""
+
+    path: Path
+    last_seq: int
+    index: dict[int, int]
+    salvage: Salvage | None = None
+
+    def open(self) -> Log:
+        return open_log(self.path, salvage=self.salvage is not None)
+
+    def records(self, seqs: Iterable[int]) -> dict[int, Json]:
+        wanted = self._known(seqs)
+        with self.open() as log:
+            found = log.records(wanted, self.index)
+        if len(found) < len(wanted) and not self.salvage:
+            raise FoldEngineError(note("log-rewritten", path=self.path))
+        return found
+
+    def messages(self, seqs: Iterable[int]) -> dict[int, Message]:
+        with self.open() as log:
+            return log.messages(self._known(seqs), self.index)
+
+    def preamble(self, surface: Surface) -> Preamble:
+        if (seq := surface.route.header_seq) is None:
+            return Preamble()
+        with self.open() as log:
+            return log.preamble(seq, self.index)
+
+    def _known(self, seqs: Iterable[int]) -> set[int]:
+        wanted = set(seqs)
+        if outside := [seq for seq in wanted if not 0 <= seq <= self.last_seq]:
+            raise no_such_seq(self.path, outside[0], self.last_seq)
+        return wanted
 
 
 @frozen(eq=False)
@@ -36,20 +72,15 @@ class Replay:
     header: Header
     as_of_seq: int
     torn: bool
+    surface: Surface
     _projections: Sequence[AnyProjection]
-    _states: dict[str, Any]
-    _failures: list[Failure]
-    _index: dict[int, int]
-
-    @property
-    def surface(self) -> Surface:
-        surface: Surface = self._states[SURFACE.name]
-        return surface
+    _states: dict[str, tuple[Any, Surface]]  # Each with the surface of its own lane.
+    _source: Source
 
     @property
     def failures(self) -> tuple[Failure, ...]:
         """The projections that raised, and so have no view."""
-        return (*self._failures, *self._rendered[1])
+        return tuple(self._rendered[1])
 
     @property
     def views(self) -> dict[str, Any]:
@@ -59,90 +90,74 @@ class Replay:
     def view(self, projection: Projection[Any, View]) -> View:
         """One projection's view, as its own type."""
         if projection.name not in self._states:
-            failed = [str(f) for f in self._failures if f.projection == projection.name]
-            raise FoldEngineError(failed[0] if failed else f"{projection.name} was not replayed")
-        return projection.view(self._states[projection.name], self.surface)
+            raise FoldEngineError(f"{projection.name} was not replayed")
+        state, surface = self._states[projection.name]
+        if isinstance(state, Failure):
+            raise FoldEngineError(str(state))
+        return projection.view(state, surface)
 
     def records(self, seqs: Iterable[int]) -> dict[int, Json]:
         """The logged records with these seqs."""
-        from sortedcontainers import SortedDict
-
-        wanted = set(seqs)
-        if outside := [seq for seq in wanted if not 0 <= seq <= self.as_of_seq]:
-            raise no_such_seq(self.path, outside[0], self.as_of_seq)
-        with LogFile(self.path) as log:
-            found = log.records(wanted, SortedDict({0: 0} | self._index))
-        if len(found) < len(wanted):
-            raise FoldEngineError(f"{self.path}: the log was rewritten meanwhile. Try again.")
-        return found
+        return self._source.records(seqs)
 
     @cached_property
     def _rendered(self) -> tuple[dict[str, Any], list[Failure]]:
         views, failures = {}, []
         for projection in self._projections:
-            if projection.name in self._states:
-                try:
-                    view = to_json(self.view(projection))
+            if isinstance(state := self._states[projection.name][0], Failure):
+                failures.append(state)
+                continue
+            try:
+                view = to_json(self.view(projection))
+                if not is_built_in(projection):
                     dumps(view)  # Fails here, where the projection can be named.
-                    views[projection.name] = view
-                except Exception as error:
-                    failures.append(Failure.of(projection.name, None, error))
+                views[projection.name] = view
+            except Exception as error:
+                failures.append(Failure.of(projection.name, None, error))
         return views, failures
 
 
+def source_of(replay: Replay) -> Source:
+    return replay._source
+
+
 class Replayer:
-    """Keeps its place in one log, so that each `advance` folds only the new bytes."""
+    """Keeps its place in one log, so that each `advance` folds only the new bytes.
+
+    The built-in projections share one lane. Each of a user's has its own, with its own events,
+    surface and checkpoints, so that nothing it does can reach another's result.
+    """
 
     def __init__(
-        self, path: Path, projections: Sequence[AnyProjection], *, cache: bool = True
+        self,
+        path: Path,
+        projections: Sequence[AnyProjection],
+        *,
+        cache: bool = True,
+        salvage: bool = False,
     ) -> None:
-        self.path, self._projections = path, projections
-        self._checkpoints = Checkpoints(path, projections) if cache else None
-        # What holds at the last whole frame. A torn tail is folded again once it is complete.
-        self._settled = Resume(START, {}, {})
-        self._failures: list[Failure] = []
-        self._stamp: Stamp | None = None
+        self.path, self._projections, self._salvage = path, projections, salvage
+        cache = cache and not salvage
+        self._shared = Lane(path, list(filter(is_built_in, projections)), cache=cache)
+        self._own = [
+            Lane(path, [p], p.name, cache=cache) for p in projections if not is_built_in(p)
+        ]
 
     def advance(self, until: int = maxsize, progress: Progress | None = None) -> Replay:
-        with LogFile(self.path) as log, placing_faults(self.path):
-            if not (self._stamp and log.continues(self._stamp)):
-                saved = self._checkpoints and self._checkpoints.resume(log, until)
-                self._settled, self._failures = saved or Resume(START, {}, {}), []
-            failed = {failure.projection for failure in self._failures}
-            healthy = [p for p in self._projections if p.name not in failed]
-            fold = Fold(log.header, healthy, self._settled.states)
-            fold.failures += self._failures
-            scan = Scan(log, fold.wants, self._settled.position, until)
-            try:
-                for events in scan.blocks():
-                    fold.feed(events)
-                    if scan.settled:
-                        self._settle(log, scan.position, fold)
-                    if progress:
-                        progress(log.file.tell(), log.stat.st_size)
-            finally:
-                self._stamp = log.stamp(self._settled.position.offset)
+        with open_log(self.path, salvage=self._salvage) as log, placing_faults(self.path):
+            runner, scan = self._shared.advance(log, until, progress)
+            source = Source(self.path, scan.last_seq, self._shared.index, log.salvage())
+            runners = [lane.advance(log, scan.last_seq, progress)[0] for lane in self._own]
+        states = {n: (s, r.surface) for r in (*runners, runner) for n, s in r.states.items()}
         return Replay(
-            self.path, log.header, scan.last_seq, scan.torn,
-            self._projections, fold.states, fold.failures, dict(self._settled.index),
+            self.path, log.header, scan.last_seq, scan.torn, runner.surface,
+            self._projections, states, source,
         )  # fmt: skip
 
     def save(self) -> None:
         """Checkpoint what has been folded, unless the log has been rewritten since."""
-        settled = self._settled
-        if self._checkpoints and self._stamp and settled.states:
-            with LogFile(self.path) as log:
-                if log.continues(self._stamp):
-                    self._checkpoints.save(log, settled)
-
-    def _settle(self, log: LogFile, position: Position, fold: Fold) -> None:
-        index = self._settled.index
-        if position.offset - next(reversed(index.values()), 0) >= _INDEX_SPACING_BYTES:
-            index[position.next_seq] = position.offset
-        self._settled = Resume(position, fold.states, index)
-        self._failures = fold.failures[:]
-        if self._checkpoints:
-            self._checkpoints.snapshot_if_due(log, self._settled)
+        for lane in (self._shared, *self._own):
+            lane.save()
 
 
 def replay_log(
@@ -151,15 +166,16 @@ def replay_log(
     at: int | None = None,
     *,
     cache: bool = True,
+    salvage: bool = False,
     progress: Progress | None = None,
 ) -> Replay:
     if at is not None and at < -1:
-        raise FoldEngineError(f"{at} is not a seq: they count from 0.")
-    replayer = Replayer(path, projections, cache=cache)
+        raise FoldEngineError(note("seq-negative", seq=at))
+    replayer = Replayer(path, projections, cache=cache, salvage=salvage)
     result = replayer.advance(maxsize if at is None else at, progress)
     if at is None or result.as_of_seq < at:
         replayer.save()
-    if at is not None and result.as_of_seq < at:
+    if at is not None and result.as_of_seq < at and not salvage:
         raise no_such_seq(path, at, result.as_of_seq)
     return result
 
@@ -186,8 +202,8 @@ def placing_faults(path: Path) -> Iterator[None]:
     try:
         yield
     except BadSurfaceOp as error:
-        raise BadLog(path, f"seq {error.seq}", str(error)) from None
+        raise BadLog.at(path, "seq", error.seq, error.note) from None
 
 
 def no_such_seq(path: Path, seq: int, last: int) -> FoldEngineError:
-    return FoldEngineError(f"{path}: there is no seq {seq}. Name one from 0 to {last}.")
+    return FoldEngineError(note("no-such-seq", path=path, seq=seq, last=last))

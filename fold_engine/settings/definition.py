@@ -4,11 +4,11 @@ from typing import Literal
 
 from attrs import Factory, frozen
 
-from projections.activity import REMEMBERED_TURNS
-from projections.core.values import option
-from projections.ledger import Caps as LedgerCaps
-from projections.spend import LONG_PAUSE_MS
-from projections.timeline import Caps as TimelineCaps
+from fold_projections.activity import REMEMBERED_TURNS
+from fold_projections.core.values import option
+from fold_projections.ledger import Caps as LedgerCaps
+from fold_projections.spend import LONG_PAUSE_MS
+from fold_projections.timeline import Caps as TimelineCaps
 
 _MANY = 100_000_000
 _STUB_NOTE_CHARS = 160
@@ -27,7 +27,7 @@ class Live:
 
 
 @frozen
-class Fold:
+class Folding:
     auto: bool = option(True, "Fold old tool results before a step.")
     trigger: Literal["payback", "threshold"] = option(
         "payback", "Fold when it pays, or at a threshold."
@@ -194,7 +194,7 @@ class Spill:
 @frozen
 class Settings:
     live: Live = Factory(Live)
-    fold: Fold = Factory(Fold)
+    fold: Folding = Factory(Folding)
     arrival: Arrival = Factory(Arrival)
     truncate: Truncate = Factory(Truncate)
     compact: Compact = Factory(Compact)

@@ -10,6 +10,7 @@ from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.files import data_home, locked, read_text, replacing, require_format
 from fold_engine.settings.definition import Settings
 from fold_engine.settings.options import BadSetting, changed, option_named, options, suggestion
+from fold_engine.wording import note
 
 FORMAT = 1
 
@@ -55,7 +56,7 @@ def save_settings(values: Mapping[str, Any], *, based_on: str | None = None) -> 
     with locked(path):
         text = settings_text()
         if based_on is not None and text != based_on:
-            raise Refused(f"{path} has changed meanwhile. Reload, and make the change again.")
+            raise Refused(note("settings-changed-meanwhile"))
         stored = {key: value for key, value in _stored_values(text).items() if key in options()}
         settings = changed(Settings(), stored | dict(values))
         document: Any = tomlkit.parse(text or _NEW_FILE)

@@ -9,7 +9,7 @@ from attrs import frozen
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.settings.definition import Settings
-from projections.core.jsontext import dumps
+from fold_projections.core.jsontext import dumps
 
 Kind = Literal["switch", "integer", "number", "text", "choice", "list"]
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import psutil
 
-from fold_engine.analysis.audit import audit_log
-from fold_engine.bridge.install import install
+from fold_engine.bridge.installer import install
+from fold_engine.formats import audit_log
 from tests.support.host import NO_COMPACTION, Host, wait_until
 
 

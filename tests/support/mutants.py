@@ -10,7 +10,7 @@ from copy import deepcopy
 from pathlib import Path
 from random import Random
 
-from fold_engine.analysis.audit import audit_log
+from fold_engine.formats import audit_log
 from tests.support import reference
 from tests.support.host import Host, HostRefused
 from tests.support.script import frame, line, write_rows

@@ -141,6 +141,7 @@ export default {
   'Also what is still in the context': '包括仍在上下文中的内容',
   'Context': '上下文',
   'Simulate': '模拟',
+  'Projections': '投影',
   'Controls': '操作',
   'This session has been deleted.': '此会话已被删除。',
   'This log cannot be read': '无法读取此日志',

@@ -6,6 +6,7 @@ import { controlsTab } from './controls.js'
 import { costTab } from './cost.js'
 import { auditCard, eventsTab } from './events.js'
 import { contextTab } from './now.js'
+import { hasOthers, othersTab } from './others.js'
 import { sessionLink, stateBadge } from './sessions.js'
 import { simulationTab } from './simulation.js'
 
@@ -15,6 +16,7 @@ const TABS = {
   cost: [t('Cost'), costTab],
   simulate: [t('Simulate'), simulationTab],
   controls: [t('Controls'), controlsTab],
+  projections: [t('Projections'), othersTab],
 }
 
 export function sessionPage({ subject: id, tab: wanted, signal }) {
@@ -23,7 +25,7 @@ export function sessionPage({ subject: id, tab: wanted, signal }) {
   const heading = h('', h('h1', id))
   const body = h('', note(t('Loading…')))
   const links = Object.entries(TABS).map(([key, [label]]) =>
-    h('a', { href: sessionLink(id, key), ariaCurrent: key === name ? 'page' : null }, label))
+    h('a', { href: sessionLink(id, key), ariaCurrent: key === name ? 'page' : null, hidden: key === 'projections' }, label))
 
   function update(state) {
     if (state.deleted) return fill(body, note(t('This session has been deleted.')))
@@ -31,6 +33,7 @@ export function sessionPage({ subject: id, tab: wanted, signal }) {
     document.title = `${title ?? id} · fold-engine`
     fill(heading, h('h1', title ?? id), h('.faint', [cwd, id, `v${format}`].filter(Boolean).join(' · '), ' ', stateBadge(state.summary)))
     if (state.error) return fill(body, card(t('This log cannot be read'), failure(new Error(state.error))), auditCard(id))
+    links.at(-1).hidden = !hasOthers(state)
     if (!tab.element.isConnected) fill(body, tab.element)
     tab.update?.(state)
   }

@@ -1,0 +1,157 @@
+"""A session that can be planned against, whether it lies in a file or lives in a host."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from attrs import evolve, frozen
+
+from fold_engine.errors import FoldEngineError, Refused
+from fold_engine.formats.contract import Messages
+from fold_engine.formats.dsh.audit import Validator
+from fold_engine.formats.dsh.decode import decode
+from fold_engine.formats.dsh.encoder import LogEnd, encode
+from fold_engine.policies import fold, truncate
+from fold_engine.policies.intents import Cut, Intent, Restore, Rewind
+from fold_engine.policies.plan import Plan, plan_of
+from fold_engine.policies.situation import Situation
+from fold_engine.runtime.runner import Runner
+from fold_engine.spill_files import SpillFolder
+from fold_engine.text import size_text
+from fold_engine.wording import Note, note
+from fold_projections.activity import ACTIVITY
+from fold_projections.core.events import Header
+from fold_projections.core.jsontext import Json
+from fold_projections.surface import SURFACE
+
+Action = Literal["fold", "unfold", "truncate", "compact"]
+
+
+@frozen
+class Request:
+    """What a user asked for. An unfold with no `seq` unfolds all."""
+
+    action: Action
+    seq: int | None = None
+
+
+@frozen
+class Change:
+    """`seq` is a result's original, or the first of a span of `messages`."""
+
+    what: str
+    seq: int
+    messages: int
+    tokens: int
+    tool: str | None = None
+    command: str | None = None
+
+
+@frozen
+class Effect:
+    """Estimates. Tokens are the surface's; `cache_lost_tokens` must be paid for in full again."""
+
+    tokens_before: int
+    tokens_after: int
+    cache_lost_tokens: int
+    spilled_bytes: int
+    changes: list[Change]
+
+    @property
+    def summary(self) -> Note:
+        if not self.changes:
+            return note("nothing-to-change")
+        saved = self.tokens_before - self.tokens_after
+        cache = note(
+            "cache-lost" if self.cache_lost_tokens else "cache-kept", n=self.cache_lost_tokens
+        )
+        sizes = {"before": self.tokens_before, "after": self.tokens_after, "by": abs(saved)}
+        code = (
+            "effect-adds"
+            if saved < 0
+            else "effect-spills"
+            if self.spilled_bytes
+            else "effect-saves"
+        )
+        return note(
+            code, cache, count=len(self.changes), size=size_text(self.spilled_bytes), **sizes
+        )
+
+    def __str__(self) -> str:
+        return str(self.summary)
+
+
+@frozen
+class Proposal:
+    """A plan, as events that the host will load again."""
+
+    plan: Plan
+    records: list[Json]
+
+
+@frozen
+class Session:
+    header: Header
+    situation: Situation
+    messages: Messages
+    validator: Validator
+    spill: SpillFolder
+
+    def propose(self, intents: Sequence[Intent]) -> Proposal:
+        situation = self.situation
+        plan = plan_of(intents, situation.settings, self.messages, self.spill.file)
+        turn, is_open = situation.surface.turn, situation.activity.turn_open
+        end = LogEnd(self.validator.next_seq, turn, is_open, situation.now)
+        records = encode(plan.edits, end, self.messages)
+        if records and (errors := self.validator.judge(records)):
+            raise Refused(note("result-would-not-load", errors[0].message))
+        return Proposal(plan, records)
+
+    def effect(self, proposal: Proposal) -> Effect:
+        before, plan = self.situation, proposal.plan
+        states = {SURFACE.name: before.surface, ACTIVITY.name: before.activity}
+        folded = Runner(self.header, [ACTIVITY], states)
+        folded.feed(map(decode, proposal.records))
+        after = evolve(before, surface=folded.surface, activity=folded.state(ACTIVITY))
+        return Effect(
+            before.surface.node_tokens,
+            after.surface.node_tokens,
+            _cache_lost(before, after),
+            sum(len(text.encode(errors="replace")) for text in plan.spills.values()),
+            list(map(_change, plan.changes)),
+        )
+
+
+def parse_unfold(typed: str) -> Request:
+    if not (found := re.fullmatch(r"all|#?([0-9]{1,15})", typed.strip().lower())):
+        raise FoldEngineError(f"Name a seq or `all`, not {typed!r}. `folds` lists the seqs.")
+    return Request("unfold", int(found[1]) if found[1] else None)
+
+
+def decide(request: Request, situation: Situation) -> Sequence[Intent]:
+    """For every action that needs no model."""
+    match request:
+        case Request("fold"):
+            return fold.by_hand(situation)
+        case Request("truncate"):
+            return truncate.cut_now(situation)
+        case Request("unfold", None):
+            return fold.unfold_all(situation.surface)
+        case Request("unfold", int(seq)):
+            return fold.unfold(situation.surface, seq)
+    raise ValueError(f"{request.action} needs a model")
+
+
+def _cache_lost(before: Situation, after: Situation) -> int:
+    uncached_before = before.surface.total - before.cached_tokens
+    return max(0, after.surface.total - after.cached_tokens - uncached_before)
+
+
+def _change(intent: Intent) -> Change:
+    match intent:
+        case Cut(nodes, kind):
+            return Change(kind, nodes[0].seq, len(nodes), sum(n.tokens for n in nodes))
+        case Rewind(_, nodes):
+            return Change("rewind", nodes[0].seq, len(nodes), sum(n.tokens for n in nodes))
+    node, what = intent.node, "unfold" if isinstance(intent, Restore) else "fold"
+    return Change(what, node.origin, 1, node.tokens, node.tool, node.command)

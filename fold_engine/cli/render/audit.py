@@ -1,0 +1,50 @@
+"""An audit's findings, and what a salvage set aside."""
+
+from collections.abc import Sequence
+
+from rich.padding import Padding
+from rich.text import Text
+
+from fold_engine.cli.terminal import heading, show, table
+from fold_engine.formats.findings import Finding, Report, Salvage
+from fold_engine.text import one_line, plural
+
+_COLOURS = {"error": "red", "warning": "yellow", "info": "dim"}
+
+
+def show_audit(reports: Sequence[Report]) -> None:
+    for report in reports:
+        if report.findings:
+            verdict = "opens" if report.resumable else "will not open"
+            show(heading(report.path, verdict), *map(_finding, report.findings))
+    broken = sum(not report.resumable for report in reports)
+    warned = sum(report.resumable and bool(report.findings) for report in reports)
+    healthy = len(reports) - broken - warned
+    counts = f"{healthy} healthy, {warned} with warnings, {broken} that will not open"
+    show(heading(plural(len(reports), "session"), counts))
+
+
+def show_salvage(salvage: Salvage) -> None:
+    note = (
+        "events are missing, so these figures are incomplete" if salvage.status == "partial" else ""
+    )
+    rows = (
+        (n.row, None if n.first_seq is None else f"{n.first_seq}-{n.last_seq}", n.reason)
+        for n in salvage.set_aside
+    )
+    show(heading(f"Result: {salvage.status}", note))
+    if salvage.set_aside:
+        show(table(">row,>seqs,*set aside", rows))
+
+
+def _finding(finding: Finding) -> Padding:
+    parts = {"seq": finding.seq, "row": finding.row, "byte": finding.offset, "by": finding.plugin}
+    place = ", ".join(f"{name} {value}" for name, value in parts.items() if value is not None)
+    said = finding.message.statement
+    text = Text.assemble(
+        (f"{finding.severity} {finding.code}", _COLOURS[finding.severity]),
+        (f"  {one_line(place)}\n", "dim"),
+        one_line(said[:1].upper() + said[1:]) + ".\n",
+        (str(finding.advice), "dim"),
+    )
+    return Padding(text, (0, 0, 0, 2))

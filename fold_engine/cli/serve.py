@@ -1,0 +1,86 @@
+"""serve and watch."""
+
+import re
+import secrets
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from fold_engine.cli.options import only_option, projection_option
+from fold_engine.cli.output import print_json, say
+from fold_engine.errors import FoldEngineError
+from fold_engine.formats.discovery import find_log, find_root
+from fold_engine.runtime.registry import installed, select
+from fold_engine.runtime.replay import replay_document
+from fold_engine.settings import load_settings
+
+DEFAULT_PORT = 8347
+
+
+@click.command()
+@click.argument("path", required=False)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=DEFAULT_PORT,
+    show_default=True,
+    help="0 picks a free one.",
+)
+@click.option("--token", envvar="FOLD_ENGINE_TOKEN", show_envvar=True, help="[default: a new one]")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--allow-host", "hosts", multiple=True, metavar="NAME", help="Another name for it.")
+@projection_option
+def serve(
+    path: str | None,
+    port: int,
+    token: str | None,
+    host: str,
+    hosts: tuple[str, ...],
+    extra: tuple[str, ...],
+) -> None:
+    """Open the live dashboard, with its API and feeds."""
+    run_server(find_root(path), port, token, host, hosts, extra)
+
+
+@click.command()
+@click.argument("session")
+@only_option
+@projection_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each update.")
+def watch(session: str, only: list[str], extra: tuple[str, ...], as_json: bool) -> None:
+    """Follow one session in the terminal."""
+    from fold_engine.runtime.follow import follow
+
+    projections = select(load_settings(), only, extra)
+    with closing(follow(find_log(session), projections)) as updates:
+        if as_json:
+            for replay in updates:
+                print_json(replay_document(replay))
+        else:
+            from fold_engine.cli.render.replay import show_live
+
+            show_live(updates)
+
+
+def run_server(
+    root: Path,
+    port: int,
+    token: str | None = None,
+    host: str = "127.0.0.1",
+    hosts: tuple[str, ...] = (),
+    extra: tuple[str, ...] = (),
+) -> None:
+    from fold_engine.dashboard.hub import Hub
+    from fold_engine.dashboard.server import serve
+
+    if token is not None and not re.fullmatch(r"[!-~]+", token):
+        raise FoldEngineError("A token must be printable ASCII, with no spaces.")
+    serve(
+        Hub(root, [*installed(), *extra]),
+        host,
+        port,
+        token or secrets.token_urlsafe(24),
+        hosts,
+        lambda link: say(f"Open {link}\nCtrl-C stops it."),
+    )

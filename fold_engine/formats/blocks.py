@@ -1,0 +1,173 @@
+"""A log's bytes as blocks of whole lines, in flat memory, from any frame boundary."""
+
+import io
+import mmap
+from collections.abc import Generator, Iterator
+from typing import BinaryIO
+
+import zstandard
+
+from fold_engine.wording import Note, note
+from fold_projections.core.values import record
+
+MAGIC = b"\x28\xb5\x2f\xfd"
+MAX_LINE_BYTES = 64 << 20
+MAX_FRAME_EXPANSION = 2000  # Times its size on disk, counted once a frame passes the line limit.
+
+_LEAST_MEAN_LINE_BYTES = 32  # No event is this short. Millions of such lines fit in a tiny frame.
+_GROUP_BYTES = 1 << 16
+_GROUP_OUTPUT_BYTES = 1 << 22
+_FEED_BYTES = 1 << 11  # At most 64 MiB comes out of one feed.
+_END_MARK = bytes(64)
+_END_FRAME = zstandard.compress(_END_MARK)
+
+
+class BadBytes(ValueError):
+    def __init__(self, offset: int, why: Note) -> None:
+        super().__init__(why)
+        self.offset, self.note = offset, why
+
+
+@record
+class Block:
+    """Lines found by reading from `start`. If `end` is set, a later read can go on from there.
+
+    Only a torn tail is `torn`; its lines are whole, and what followed them is left out.
+    """
+
+    start: int
+    end: int | None
+    lines: list[bytes]
+    torn: bool = False
+
+
+@record
+class Piece:
+    """Part of one frame's content. The last piece of a complete frame has its `end`."""
+
+    data: bytes
+    end: int | None
+
+
+def is_compressed(file: BinaryIO) -> bool:
+    file.seek(0)
+    magic = file.read(4)
+    return magic == MAGIC or magic[1:] == b"\x2a\x4d\x18"  # The latter starts a skippable frame.
+
+
+def plain_blocks(file: BinaryIO, offset: int) -> Iterator[Block]:
+    file.seek(offset)
+    splitter = LineSplitter()
+    while data := file.read(_GROUP_BYTES * 2):
+        if lines := splitter.feed(data, offset):
+            end = file.tell() - splitter.pending
+            yield Block(offset, end, lines)
+            offset = end
+    if splitter.has_partial_line:
+        yield Block(offset, None, [], torn=True)
+
+
+def zstd_blocks(file: BinaryIO, offset: int) -> Iterator[Block]:
+    decompressor = zstandard.ZstdDecompressor()
+    # One buffer for every group: a fresh one each time costs a tenth of a replay in page faults.
+    scratch = memoryview(mmap.mmap(-1, _GROUP_OUTPUT_BYTES))
+    while True:
+        file.seek(offset)
+        data = file.read(_GROUP_BYTES)
+        if not data:
+            return
+        size = len(data) if len(data) < _GROUP_BYTES else data.rfind(MAGIC)
+        if size > 0 and (lines := _whole_frames(decompressor, data[:size], scratch)) is not None:
+            yield Block(offset, offset + size, lines)
+            offset += size
+        elif (end := (yield from _frames_to_line_end(decompressor, file, offset))) is not None:
+            offset = end
+        else:
+            return
+
+
+def frame_pieces(
+    decompressor: zstandard.ZstdDecompressor, file: BinaryIO, offset: int
+) -> Iterator[Piece]:
+    """The content of the one frame at `offset`. If the file ends inside it, no piece has an end."""
+    stream, position, size = decompressor.decompressobj(), offset, 0
+    file.seek(offset)
+    while not stream.eof and (data := file.read(_FEED_BYTES)):
+        try:
+            content = stream.decompress(data)
+        except zstandard.ZstdError as error:
+            cause = str(error).rpartition(": ")[2].lower()
+            raise BadBytes(offset, note("frame-damaged", why=cause)) from None
+        position += len(data)
+        size += len(content)
+        if size > max(MAX_LINE_BYTES, (position - offset) * MAX_FRAME_EXPANSION):
+            raise BadBytes(offset, note("frame-expands", times=MAX_FRAME_EXPANSION))
+        if stream.eof:
+            yield Piece(content, position - len(stream.unused_data))
+        elif content:
+            yield Piece(content, None)
+
+
+class LineSplitter:
+    """Cuts a stream at the byte `\\n`, holding back a line that has not ended yet."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+        self.pending = 0
+
+    @property
+    def has_partial_line(self) -> bool:
+        return any(part.strip() for part in self._parts)
+
+    def feed(self, data: bytes, offset: int) -> list[bytes]:
+        if len(data) >= _GROUP_BYTES and data.count(b"\n") * _LEAST_MEAN_LINE_BYTES > len(data):
+            raise BadBytes(offset, note("lines-too-short"))
+        lines = io.BytesIO(data).readlines()
+        if lines and self.pending + len(lines[0]) > MAX_LINE_BYTES:
+            raise BadBytes(offset, note("line-too-long", mib=MAX_LINE_BYTES >> 20))
+        rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
+        if lines and self._parts:
+            lines[0] = b"".join([*self._parts, lines[0]])
+            self._parts, self.pending = [], 0
+        if rest:
+            self._parts.append(rest)
+            self.pending += len(rest)
+        return lines
+
+
+def _whole_frames(
+    decompressor: zstandard.ZstdDecompressor, group: bytes, scratch: memoryview
+) -> list[bytes] | None:
+    """Decode many frames in one call, or return None unless they end on a frame and a line.
+
+    The decoder is silent about a cut frame, so a frame of our own follows the group. It comes
+    out as a line by itself only if all before it was whole.
+    """
+    reader = decompressor.stream_reader(group + _END_FRAME, read_across_frames=True)
+    try:
+        size = reader.readinto(scratch)
+    except zstandard.ZstdError:
+        return None
+    if size == len(scratch):
+        return None
+    lines = io.BytesIO(scratch[:size]).readlines()
+    is_plausible = 0 < len(lines) * _LEAST_MEAN_LINE_BYTES <= size
+    return lines if is_plausible and lines.pop() == _END_MARK else None
+
+
+def _frames_to_line_end(
+    decompressor: zstandard.ZstdDecompressor, file: BinaryIO, start: int
+) -> Generator[Block, None, int | None]:
+    """The careful path, for huge, torn or damaged frames. Returns where it stopped, if not torn."""
+    splitter = LineSplitter()
+    offset: int | None = start
+    while offset is not None:
+        frame, offset = offset, None
+        for piece in frame_pieces(decompressor, file, frame):
+            lines, offset = splitter.feed(piece.data, frame), piece.end
+            if offset is not None and not splitter.pending:
+                yield Block(start, offset, lines)
+                return offset
+            yield Block(start, None, lines)
+    yield Block(start, None, [], torn=True)
+    return None

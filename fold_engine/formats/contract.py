@@ -1,0 +1,146 @@
+"""What an agent's format provides. Nothing above `formats` knows more of a log than this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from sys import maxsize
+from typing import Protocol, Self
+
+from attrs import frozen
+
+from fold_engine.formats.findings import Report, Salvage
+from fold_engine.formats.logfile import LogFile
+from fold_projections.core.bodies import Preamble
+from fold_projections.core.events import Event, Header, Message
+from fold_projections.core.jsontext import Json
+from fold_projections.core.nodes import Node, Route
+
+# Whether anyone reads events of this class with this logged type.
+Wants = Callable[[type[Event], str], bool]
+# Seqs, each to the offset from which a scan would find it first.
+Index = Mapping[int, int]
+# Messages by seq, from a file or from memory. A seq that is no message is left out.
+Messages = Callable[[Iterable[int]], dict[int, Message]]
+
+
+def everything(kind: type[Event], logged_type: str) -> bool:
+    return True
+
+
+@frozen
+class Position:
+    """Where a scan can go on: the byte offset, the lines before it and the seq after it."""
+
+    offset: int = 0
+    lines: int = 0
+    next_seq: int = 0
+    state: str = ""  # Whatever else the reader must remember.
+
+
+START = Position()
+
+
+class Scan(ABC):
+    """One pass over a log's events that knows where it could be resumed."""
+
+    position: Position
+    settled = True  # Whether all that was handed on lies before `position`.
+    torn = False
+
+    @property
+    @abstractmethod
+    def last_seq(self) -> int: ...
+
+    @abstractmethod
+    def blocks(self) -> Iterator[list[Event]]:
+        """Many at a time, because decoding and folding in long runs keeps the CPU's caches warm."""
+
+    def __iter__(self) -> Iterator[Event]:
+        for events in self.blocks():
+            yield from events
+
+
+class Log(ABC):
+    """One session, open for reading. Nothing here writes or locks."""
+
+    file: LogFile
+    header: Header
+    announces_subagents = False  # Whether a `SubagentStart` tells of each.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.file.close()
+
+    @abstractmethod
+    def scan(self, wants: Wants, start: Position = START, until: int = maxsize) -> Scan:
+        """Raises `BadLog` as it meets damage. It may hand on more than is wanted."""
+
+    @abstractmethod
+    def records(self, seqs: Iterable[int], index: Index) -> dict[int, Json]:
+        """As logged."""
+
+    @abstractmethod
+    def messages(self, seqs: Iterable[int], index: Index) -> dict[int, Message]: ...
+
+    @abstractmethod
+    def preamble(self, seq: int, index: Index) -> Preamble:
+        """Of the `RequestHeader` with this seq."""
+
+    def as_sent(self, message: Message, node: Node) -> Json:
+        """The logged message, with what later events did to it."""
+        return message.body.logged
+
+    def inherited_events(self) -> int:
+        """The seq at which a fork's own events start."""
+        return self.header.inherited or 0
+
+    def salvage(self) -> Salvage | None:
+        """What the latest scan set aside, if this log reads on past damage."""
+        return None
+
+
+@frozen
+class HostRules:
+    """How an agent keeps its own context small, at its defaults."""
+
+    ratio: float
+    headroom_tokens: int
+    keep_ratio: float
+    summary_tokens: int
+    prune_chars: int = maxsize
+    prune_head_chars: int = 0
+    prune_tail_chars: int = 0
+
+    def threshold(self, route: Route) -> int | None:
+        """None if the window is unknown, or so small that the host never compacts."""
+        if route.window is None:
+            return None
+        room = route.window - (route.max_tokens or 0) - self.headroom_tokens
+        return min(int(self.ratio * route.window), room) if room > 0 else None
+
+    def kept_tokens(self, route: Route) -> int:
+        """The newest tokens, which a compaction keeps word for word."""
+        return int(self.keep_ratio * (route.window or 0))
+
+
+class Format(Protocol):
+    """A module that offers these is a format. Only DSH's can be written, through `actions`."""
+
+    RULES: HostRules
+
+    def home(self) -> Path:
+        """Where the agent keeps its files."""
+
+    def session_root(self, folder: Path) -> Path:
+        """If `folder` is such a home, the part of it that holds logs. Otherwise `folder`."""
+
+    def logs_in(self, folder: Path, names: Sequence[str]) -> list[Path]:
+        """This format's logs among the files of one folder."""
+
+    def recognises(self, file: LogFile) -> bool: ...
+
+    def read(self, file: LogFile, *, salvage: bool) -> Log: ...
+
+    def audit(self, path: Path) -> Report: ...

@@ -1,0 +1,222 @@
+"""Judges a session's records one at a time, whether they are in a file or only proposed."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from typing import Any, TypeVar
+
+import attrs
+
+from fold_engine.formats.dsh.audit.faults import NEVER, Fault, advice
+from fold_engine.formats.dsh.audit.lifecycle import Lifecycle
+from fold_engine.formats.dsh.audit.references import References
+from fold_engine.formats.dsh.audit.replaces import Replaces
+from fold_engine.formats.dsh.audit.schema import (
+    ENVELOPE,
+    ENVELOPE_KEYS,
+    PACKED_ROW,
+    SURFACE_TYPES,
+    TOLERATED,
+    data_checks,
+)
+from fold_engine.formats.dsh.audit.shapes import Misfit
+from fold_engine.formats.dsh.decode import MALFORMED, explain
+from fold_engine.formats.dsh.packing import PACKED_TYPES, packed_count
+from fold_engine.formats.findings import Finding
+from fold_engine.wording import Note, note
+from fold_projections.core.events import Header
+from fold_projections.core.jsontext import Json
+from fold_projections.surface import SURFACE
+
+T = TypeVar("T", Lifecycle, References, Replaces)
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Validator:
+    """One fault gives one finding.
+
+    After a fault, the order of events is not judged again until a turn has started cleanly. If the
+    fault may have lost a message, nothing that depends on earlier messages is judged again at all.
+    """
+
+    def __init__(self, header: Header) -> None:
+        self.header, self.next_seq = header, 0
+        self.lifecycle = Lifecycle()
+        self._references = References(header)
+        self._replaces = Replaces(header.format, SURFACE.init(header, None))
+        self._checks = data_checks(header.format)
+        self._recovering = self._history_lost = False
+        self._unknown_types: set[str] = set()
+
+    def judge(self, proposed: Iterable[Json]) -> list[Finding]:
+        """The errors that the log would have with these records added. Nothing here changes."""
+        trial = copy(self)
+        trial.lifecycle = _copied(self.lifecycle)
+        trial._references = _copied(self._references)
+        trial._replaces, trial._unknown_types = _copied(self._replaces), set()
+        findings = [finding for row in proposed for finding in trial.check(row)] + trial.finish()
+        return [finding for finding in findings if finding.severity == "error"]
+
+    def check(self, row: Any) -> list[Finding]:
+        fault = self.envelope_fault(row)
+        return self.check_event(row, fault)
+
+    def envelope_fault(self, row: Any) -> Fault | None:
+        """What would make the host stop reading at this row."""
+        if type(row) is not dict:
+            return Fault("bad-event", note("row-not-event"))
+        is_packed = self._is_packed(row)
+        if problem := (PACKED_ROW if is_packed else ENVELOPE)(row):
+            return Fault("bad-event", problem.note, seq=self.next_seq)
+        seq = row["seq0" if is_packed else "seq"]
+        if seq > self.next_seq:
+            return Fault(
+                "seq-gap", note("seqs-missing", first=self.next_seq, last=seq - 1), seq=seq
+            )
+        if seq < self.next_seq:
+            again = note("seq-comes-again", seq=seq, after=self.next_seq - 1)
+            return Fault("seq-overlap", again, seq=seq)
+        if is_packed:
+            if packed_count(row) != len(row["data"].get("texts") or row["data"].get("args", ())):
+                return Fault("bad-event", note("packed-row-uneven"), seq=seq)
+        elif not row.keys() <= ENVELOPE_KEYS:
+            extra = min(row.keys() - ENVELOPE_KEYS)
+            return Fault("bad-event", note("field-unknown", field=extra), seq=seq)
+        return None
+
+    def check_event(self, row: Any, envelope_fault: Fault | None) -> list[Finding]:
+        was_recovering, findings = self._recovering, []
+        if envelope_fault:
+            if not (was_recovering and envelope_fault.code != "bad-event"):
+                findings.append(self.finding(envelope_fault, row))
+            self.lose_history()
+            if envelope_fault.code == "bad-event":
+                self.next_seq += 1
+                return findings
+        if self._is_packed(row):
+            self.next_seq = row["seq0"] + packed_count(row)
+            return findings
+        self.next_seq = row["seq"] + 1
+        for fault in self._faults(row):
+            if fault.code in ("bad-event", "unknown-event") or not self._recovering:
+                findings.append(self.finding(fault, row))
+            if fault.code != "unknown-event" and fault.since != NEVER:
+                self._recovering = True
+        if row["type"] == "turn/start" and was_recovering and not envelope_fault:
+            self._recovering = False
+            self.lifecycle.compaction = self.lifecycle.crossed_at = None
+        return (
+            [f for f in findings if f.severity == "error"][:1] or findings[:1] if findings else []
+        )
+
+    def check_text(self, row: Json) -> list[Finding]:
+        """For a record that is known to hold a lone surrogate somewhere."""
+        data = row.get("data")
+        is_sent = row.get("surfaceOp") is not None or row.get("type") == "request/header"
+        if is_sent and type(data) is dict and _has_surrogate(data.get("message", data)):
+            fault = Fault("lone-surrogate", note("half-an-emoji"), since=NEVER)
+            return [self.finding(fault, row)]
+        return []
+
+    def lose_history(self) -> None:
+        self._recovering = self._history_lost = True
+
+    def finish(self) -> list[Finding]:
+        """What only the end of a log shows."""
+        checks: list[Callable[[], None]] = [] if self._recovering else [self.lifecycle.finish]
+        if not self._history_lost:
+            checks.append(self._references.finish)
+            checks.append(lambda: self._replaces.finish(set(self.lifecycle.calls)))
+        return [self.finding(fault, None) for check in checks if (fault := _fault_of(check))]
+
+    def finding(self, fault: Fault, row: Any) -> Finding:
+        seq = row.get("seq") if fault.seq is None and type(row) is dict else fault.seq
+        severity: Any = "error" if self.header.format >= fault.since else "warning"
+        return Finding(
+            fault.code, severity, seq, fault.note, advice(fault.code), plugin=_plugin(row)
+        )
+
+    def _is_packed(self, row: Json) -> bool:
+        return "seq0" in row and self.header.format < 2 and str(row.get("type")) in PACKED_TYPES
+
+    def _faults(self, row: Json) -> Iterator[Fault]:
+        kind = row["type"]
+        if (check := self._checks.get(kind)) is None:
+            if "ignorable" not in row and kind not in self._unknown_types:
+                self._unknown_types.add(kind)
+                yield Fault("unknown-event", note("type-unknown", type=kind))
+            return
+        is_message = kind in SURFACE_TYPES
+        # The host upgrades an early message as it loads it.
+        is_early = is_message and self.header.format == 0 and _is_early_message(row["data"])
+        if problem := None if is_early else check(row["data"]):
+            yield Fault("bad-event", _in_data(kind, problem), since=_enforced_since(kind, problem))
+        elif kind in TOLERATED and (flaw := TOLERATED[kind](row["data"])):
+            yield Fault("bad-event", _in_data(kind, flaw), since=NEVER)
+        if kind == "assistant/chunk":
+            return
+        surface = self._replaces.surface
+        if (fault := _fault_of(self.lifecycle.check, row)) and not is_early:
+            yield fault
+            self._history_lost |= kind in ("step/end", "tool/result") and row.get("surfaceOp") in (
+                None,
+                "append",
+            )
+        for rules in (self._references, self._replaces):
+            fault = _fault_of(rules.check, row)
+            if fault and not (problem or (self._history_lost and fault.code != "bad-event")):
+                yield fault
+        self._history_lost |= bool(problem) and kind == "agent/inbox/spliced"
+        self._history_lost |= is_message and self._replaces.surface is surface
+
+
+def _fault_of(check: Callable[..., None], *arguments: Json) -> Fault | None:
+    try:
+        check(*arguments)
+    except Fault as fault:
+        return fault
+    except MALFORMED as error:
+        return Fault("bad-event", explain(error))
+    return None
+
+
+def _in_data(kind: str, problem: Misfit) -> Note:
+    return note("in-event", problem.under("data").note, type=kind)
+
+
+def _enforced_since(kind: str, problem: Misfit) -> int:
+    """Older hosts examine only messages and request headers, and v0 not even their place."""
+    if kind not in SURFACE_TYPES and kind != "request/header":
+        return 4
+    if problem.path in (("turn",), ("step",)):
+        return 2 if kind == "assistant/message" else 4
+    return 0
+
+
+def _is_early_message(data: Any) -> bool:
+    return type(data) is dict and "content" in data and not data.keys() & {"id", "role"}
+
+
+def _plugin(row: Any) -> str | None:
+    match row:
+        case {"type": str(kind)} if kind.startswith("plugin:"):
+            return kind.removeprefix("plugin:").partition("/")[0]
+        case {"data": {"source": source}} | {"data": {"message": {"source": source}}}:
+            match source:
+                case {"plugin": str(name)}:
+                    return name
+                case {"kind": str(name)} if name.startswith("plugin:"):
+                    return name.removeprefix("plugin:")
+    return None
+
+
+def _has_surrogate(value: Any) -> bool:
+    return bool(_SURROGATE.search(json.dumps(value, ensure_ascii=False)))
+
+
+def _copied(rules: T) -> T:
+    """A copy whose sets and dicts are its own. What they hold is immutable."""
+    values = attrs.asdict(rules, recurse=False)
+    return attrs.evolve(rules, **{k: v.copy() for k, v in values.items() if type(v) in (set, dict)})

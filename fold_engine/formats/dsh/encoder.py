@@ -1,0 +1,169 @@
+"""Edits as v4 events. The one place that decides what we write to a log."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from attrs import frozen
+
+from fold_engine.formats.contract import Messages
+from fold_engine.formats.dsh.messages import blocks_of, with_content
+from fold_engine.formats.edits import Cut, Edit, Restore, Rewind, Stub
+from fold_projections.core.events import Copy, Message
+from fold_projections.core.jsontext import Json
+from fold_projections.core.marks import compaction_id, copy_id
+from fold_projections.core.nodes import Node
+
+
+@frozen
+class LogEnd:
+    """Where and when the events go."""
+
+    next_seq: int
+    turn: int
+    turn_open: bool
+    now: int
+
+
+def encode(edits: Sequence[Edit], end: LogEnd, messages: Messages) -> list[Json]:
+    """The edits must not overlap."""
+    encoder = _Encoder(end, messages(_seqs_read(edits)))
+    for edit in edits:
+        encoder.write(edit)
+    encoder.close_turn()
+    return encoder.records
+
+
+def _seqs_read(edits: Sequence[Edit]) -> set[int]:
+    seqs: set[int] = set()
+    for edit in edits:
+        match edit:
+            case Stub(node):
+                seqs.add(node.seq)
+            case Restore(node, source):
+                seqs |= {node.seq, source}
+            case Rewind(_, nodes):
+                seqs.update(node.seq for node in nodes)
+    return seqs
+
+
+class _Encoder:
+    def __init__(self, end: LogEnd, messages: dict[int, Message]) -> None:
+        self.end, self.messages, self.next_seq = end, messages, end.next_seq
+        self.records: list[Json] = []
+        self.turn = end.turn if end.turn_open else None
+
+    def write(self, edit: Edit) -> None:
+        match edit:
+            case Stub(node, text):
+                self.replace_result(node, _blocks(text))
+            case Restore(node, source):
+                self.replace_result(node, blocks_of(self.messages[source].body.logged))
+            case Cut():
+                self.cut(edit)
+            case Rewind():
+                self.rewind(edit)
+
+    def replace_result(self, node: Node, content: list[Json]) -> None:
+        self.open_turn()
+        data = self.messages[node.seq].raw["data"]
+        self.emit("compaction/prune", _shadow([node]))
+        message = with_content(data["message"], content)
+        self.emit("tool/result", data | {"message": message}, **_replacing([node]))
+
+    def cut(self, edit: Cut) -> None:
+        name = compaction_id(edit.kind, self.next_seq)
+        named, content = {"compactionId": name}, _blocks(edit.text)
+        summary = named | {"summary": content} | _shadow(edit.span)
+        summary |= {"provider": edit.provider, "model": edit.model}
+        if usage := edit.usage:
+            counts = {"inputTokens": usage.input, "outputTokens": usage.output}
+            summary["usage"] = counts | {
+                "cacheReadTokens": usage.cache_read,
+                "cacheWriteTokens": usage.cache_write,
+            }
+        source = {"kind": "compact-checkpoint"} | named
+        checkpoint = {"id": name, "role": "user", "content": content, "source": source}
+        cited = [
+            self.emit("compaction/start", named | {"turn": self.turn}),
+            self.emit("compaction/summary", summary),
+        ]
+        self.emit("user/message", checkpoint, **_replacing(edit.span, cited))
+        self.emit("compaction/end", named | {"turn": self.turn})
+
+    def rewind(self, edit: Rewind) -> None:
+        """Each answer gets a step of its own, with its calls and their results."""
+        self.open_turn()
+        self.emit("compaction/prune", _shadow(edit.span))
+        self.emit("user/message", self.copy(edit.nodes[0]), **_replacing(edit.span))
+        at: Json = {}
+        calls: dict[str, Json] = {}
+        for node in edit.nodes[1:]:
+            if node.category == "assistant":
+                if at:
+                    self.emit("step/end", at)
+                at = {"turn": self.turn, "step": at.get("step", 0) + 1}
+                self.emit("step/start", at)
+                answer = self.copy(node)
+                calls = {b["id"]: b for b in answer["content"] if b["type"] == "tool-call"}
+                self.emit(
+                    "assistant/message", at | {"message": answer, "stream": []}, surfaceOp="append"
+                )
+            elif node.category == "tool":
+                call = calls[self.messages[node.seq].body.logged["toolCallId"]]
+                asked = {"callId": call["id"], "name": call["name"], "arguments": call["arguments"]}
+                cited = [self.emit("tool/call", at | asked)]
+                self.emit(
+                    "tool/result",
+                    at | {"message": self.copy(node)},
+                    sourceEventSeqs=cited,
+                    surfaceOp="append",
+                )
+            else:
+                self.emit("user/message", self.copy(node), surfaceOp="append")
+        if at:
+            self.emit("step/end", at)
+
+    def copy(self, node: Node) -> Json:
+        old = self.messages[node.seq]
+        origin = Copy(old.copy.seq if old.copy else old.seq, node.turn, node.category, node.rewrite)
+        message = old.body.logged | {"id": copy_id(origin, self.next_seq)}
+        # The host refuses a checkpoint outside its own compaction.
+        return (
+            message | {"source": {"kind": "fold-engine"}} if node.category == "summary" else message
+        )
+
+    def open_turn(self) -> None:
+        """A replacing result needs an open turn, so between turns we wrap ours in one."""
+        if self.turn is None:
+            self.turn = self.end.turn + 1
+            self.emit("turn/start", {"turn": self.turn})
+
+    def close_turn(self) -> None:
+        if self.turn is not None and not self.end.turn_open:
+            self.emit("turn/end", {"turn": self.turn, "reason": {"kind": "completed"}})
+
+    def emit(self, kind: str, data: Json, **envelope: Any) -> int:
+        seq, self.next_seq = self.next_seq, self.next_seq + 1
+        self.records.append(
+            {"type": kind, "seq": seq, "time": self.end.now, "data": data, **envelope}
+        )
+        return seq
+
+
+def _blocks(text: str) -> list[Json]:
+    return [{"type": "text", "text": text}]
+
+
+def _shadow(span: Sequence[Node]) -> Json:
+    return {
+        "shadowedRange": {"start": span[0].seq, "end": span[-1].seq},
+        "shadowedSeqs": [node.seq for node in span],
+        "shadowedTokenCount": sum(node.tokens for node in span),
+    }
+
+
+def _replacing(span: Sequence[Node], also_cited: Sequence[int] = ()) -> Json:
+    return {
+        "sourceEventSeqs": [*also_cited, *(node.seq for node in span)],
+        "surfaceOp": {"op": "replace", "startSeq": span[0].seq, "endSeq": span[-1].seq},
+    }

@@ -1,0 +1,55 @@
+"""DSH as a `Format`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fold_engine.errors import BadLog
+from fold_engine.formats.contract import HostRules, Log
+from fold_engine.formats.dsh.header import is_header
+from fold_engine.formats.dsh.layout import dsh_home, newest_log
+from fold_engine.formats.dsh.reader import DshLog
+from fold_engine.formats.findings import Report
+from fold_engine.formats.logfile import LogFile
+
+RULES = HostRules(
+    ratio=0.8,
+    headroom_tokens=65_536,
+    keep_ratio=0.16,
+    summary_tokens=3000,  # An assumption.
+    prune_chars=8192,
+    prune_head_chars=4096,
+    prune_tail_chars=1024,
+)
+
+home = dsh_home
+
+
+def session_root(folder: Path) -> Path:
+    """A home also holds large profiles."""
+    is_home = (folder / "sessions").is_dir() and (folder / "profiles").is_dir()
+    return folder / "sessions" if is_home else folder
+
+
+def logs_in(folder: Path, names: Sequence[str]) -> list[Path]:
+    return [log] if (log := newest_log(folder, names)) else []
+
+
+def recognises(file: LogFile) -> bool:
+    try:
+        return is_header(file.first_line)
+    except BadLog:
+        return True  # Only DSH's frames can be read past damage.
+
+
+def read(file: LogFile, *, salvage: bool) -> Log:
+    if not salvage:
+        return DshLog(file)
+    from fold_engine.formats.dsh.salvage import SalvagedLog
+
+    return SalvagedLog(file)
+
+
+def audit(path: Path) -> Report:
+    from fold_engine.formats.dsh.audit import validate_log
+
+    return validate_log(path)[0]

@@ -1,0 +1,52 @@
+"""A log's first line."""
+
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from pathlib import Path
+
+from fold_engine.errors import BadLog
+from fold_engine.wording import note
+from fold_projections.core.events import Header
+from fold_projections.core.jsontext import Json, loads, loads_or_none
+
+NEWEST_FORMAT = 4
+
+
+def is_header(line: bytes) -> bool:
+    row = loads_or_none(line.removeprefix(BOM_UTF8))
+    return isinstance(row, dict) and row.get("type") == "session" and bool(_text(row, "id"))
+
+
+def parse_header(path: Path, line: bytes) -> Header:
+    if line.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise BadLog.at(path, "line", 1, note("log-is-utf-16"))
+    if not is_header(line):
+        raise BadLog.at(path, "line", 1, note("not-a-log"))
+    row = loads(line.removeprefix(BOM_UTF8))
+    version = row.get("version")
+    if type(version) is not int or not 0 <= version <= NEWEST_FORMAT:
+        unknown = note("version-unknown", version=repr(version), newest=NEWEST_FORMAT)
+        raise BadLog.at(path, "line", 1, unknown)
+    return header_of(row)
+
+
+def header_of(row: Json) -> Header:
+    return Header(
+        id=row["id"],
+        format=row["version"],
+        created_at=_count(row, "createdAt"),
+        cwd=_text(row, "cwd"),
+        parent=_text(row, "parentSession"),
+        subagent=row.get("origin") == "subagent",
+        preset=_text(row, "agentPreset"),
+        inherited=None if row.get("isSeeded") is True else _count(row, "seedLength"),
+    )
+
+
+def _text(row: Json, key: str) -> str | None:
+    value = row.get(key)
+    return value if isinstance(value, str) else None
+
+
+def _count(row: Json, key: str) -> int:
+    value = row.get(key)
+    return value if type(value) is int else 0

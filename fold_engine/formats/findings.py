@@ -1,0 +1,60 @@
+"""What an audit or a salvage reports, for any format."""
+
+from typing import Literal
+
+from attrs import frozen
+
+from fold_engine.wording import Note, note
+from fold_projections.core.nodes import ImpossibleReplace
+
+Severity = Literal["error", "warning", "info"]
+
+
+@frozen
+class Finding:
+    """The host refuses a log exactly if it has an `error`.
+
+    `row` counts lines from the header's 1. In a compressed log, `offset` is that of the frame.
+    """
+
+    code: str
+    severity: Severity
+    seq: int | None
+    message: Note
+    advice: Note
+    row: int | None = None
+    offset: int | None = None
+    plugin: str | None = None
+    cut_on_resume: bool = False  # The host drops the log from here on.
+
+
+@frozen
+class Report:
+    path: str
+    id: str | None
+    format: int | None
+    events: int
+    resumable: bool
+    findings: list[Finding]
+
+
+@frozen
+class SetAside:
+    reason: Note
+    row: int | None = None
+    first_seq: int | None = None
+    last_seq: int | None = None
+
+
+@frozen
+class Salvage:
+    """`salvaged`: only repeated or unfinished rows were left out. `partial`: events are missing."""
+
+    status: Literal["intact", "salvaged", "partial"]
+    set_aside: list[SetAside]
+
+
+def impossible(error: ImpossibleReplace) -> Note:
+    if error.end is None:
+        return note("replace-misses", seq=error.start)
+    return note("replace-backwards", start=error.start, end=error.end)

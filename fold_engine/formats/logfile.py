@@ -1,0 +1,97 @@
+"""A log's bytes, and the evidence that they still stand. Any format's log lies in one of these."""
+
+import os
+import stat
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+from zlib import crc32
+
+from attrs import frozen
+
+from fold_engine.errors import BadLog, FoldEngineError
+from fold_engine.formats.blocks import BadBytes, Block, is_compressed, plain_blocks, zstd_blocks
+from fold_engine.wording import note
+
+Fingerprint = str
+
+_CHECKED_BYTES = 1 << 17
+
+
+@frozen
+class Stamp:
+    offset: int
+    checksum: int
+    size: int
+    identity: str
+    changed: str
+
+
+def fingerprint(log: Path) -> Fingerprint:
+    """Changes whenever a log is written to or replaced."""
+    status = log.stat()
+    return f"{_identity(status)}/{status.st_size}/{_changed(status)}"
+
+
+def open_regular_file(path: Path) -> BinaryIO:
+    """A pipe or a device could block for ever."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise FoldEngineError(note("not-a-file", path=path))
+        return path.open("rb", buffering=1 << 16)  # Small frames are found by seeking in this.
+    except OSError as error:
+        raise FoldEngineError(note("cannot-open", path=path, why=error.strerror)) from None
+
+
+class LogFile:
+    def __init__(self, path: Path) -> None:
+        self.path, self.stream = path, open_regular_file(path)
+        self.stat = os.fstat(self.stream.fileno())
+        self.compressed = is_compressed(self.stream)
+
+    def close(self) -> None:
+        self.stream.close()
+
+    @cached_property
+    def first_line(self) -> bytes:
+        """The first whole line that is not blank, or nothing."""
+        self.stream.seek(0)
+        if not self.compressed and b"\0" in (start := self.stream.read(4)):
+            return start  # Not text: do not search it for a line's end.
+        lines = (line for block in self.blocks() for line in block.lines)
+        return next((line for line in lines if line.removeprefix(BOM_UTF8).strip()), b"")
+
+    def blocks(self, offset: int = 0) -> Iterator[Block]:
+        try:
+            yield from (zstd_blocks if self.compressed else plain_blocks)(self.stream, offset)
+        except BadBytes as error:
+            raise BadLog.at(self.path, "byte", error.offset, error.note) from None
+
+    def stamp(self, offset: int) -> Stamp:
+        """Evidence that a later reader can use to tell whether the first `offset` bytes stand."""
+        resume_at, size = self.stream.tell(), min(offset, _CHECKED_BYTES)
+        checksum = crc32(self.first_line)
+        self.stream.seek(offset - size)
+        checksum = crc32(self.stream.read(size), checksum)
+        self.stream.seek(resume_at)
+        return Stamp(offset, checksum, self.stat.st_size, _identity(self.stat), _changed(self.stat))
+
+    def continues(self, stamp: Stamp) -> bool:
+        """Whether this is the stamped file, untouched or appended to."""
+        now = os.fstat(self.stream.fileno())
+        untouched = (now.st_size, _changed(now)) == (stamp.size, stamp.changed)
+        return (
+            _identity(now) == stamp.identity
+            and (untouched or now.st_size > stamp.size)
+            and self.stamp(stamp.offset).checksum == stamp.checksum
+        )
+
+
+def _identity(status: os.stat_result) -> str:
+    return str(status.st_ino)  # As text: it can be wider than a JSON number.
+
+
+def _changed(status: os.stat_result) -> str:
+    return f"{status.st_mtime_ns}/{status.st_ctime_ns}"

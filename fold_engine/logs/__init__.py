@@ -1,1 +1,0 @@
-"""Bytes to events and back. Format versions end here."""

@@ -1,0 +1,49 @@
+"""Intents and the originals' text to edits."""
+
+from collections.abc import Callable, Sequence
+
+from attrs import frozen
+
+from fold_engine.formats.contract import Messages
+from fold_engine.formats.edits import Edit, Stub
+from fold_engine.policies import stubs
+from fold_engine.policies.intents import Intent, Shorten
+from fold_engine.settings import Settings
+from fold_projections.core.tokens import OVERHEAD, text_tokens
+
+# The path of the spill file for an original's seq and tool.
+SpillFile = Callable[[int, str | None], str]
+
+
+@frozen
+class Plan:
+    """`spills` maps each file that the edits name to its text. It is written first."""
+
+    changes: list[Intent]
+    edits: list[Edit]
+    spills: dict[str, str]
+
+
+def plan_of(
+    intents: Sequence[Intent], settings: Settings, messages: Messages, spill_file: SpillFile
+) -> Plan:
+    """An intent that would not shorten its result is left out."""
+    originals = messages(i.node.origin for i in intents if isinstance(i, Shorten))
+    plan = Plan([], [], {})
+    for intent in intents:
+        edit: Edit
+        if isinstance(intent, Shorten):
+            node = intent.node
+            original, path = originals[node.origin].body.text, spill_file(node.origin, node.tool)
+            if intent.kind == "folded":
+                stub = stubs.folded(original, node.origin, node, path, settings.fold)
+            else:
+                stub = stubs.shortened(original, node.origin, path, settings.arrival)
+            if len(stub) >= node.chars or text_tokens(stub) + OVERHEAD >= node.tokens:
+                continue
+            edit, plan.spills[path] = Stub(node, stub), original
+        else:
+            edit = intent
+        plan.changes.append(intent)
+        plan.edits.append(edit)
+    return plan

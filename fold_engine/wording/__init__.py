@@ -1,0 +1,76 @@
+"""Findings and refusals as data, and the one place that puts them into words.
+
+Each language has a file with three tables, all keyed by code. `says` holds what happened.
+`terminal` and `page` hold the next step, which is a command in one and a button in the other.
+"""
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from string import Formatter
+from typing import Any, Literal
+
+from attrs import Factory, frozen
+
+from fold_engine.text import plural
+
+Value = str | int | float | None
+
+
+@frozen
+class Audience:
+    language: str = "en"
+    place: Literal["terminal", "page"] = "terminal"
+
+
+# Set by a front end for as long as it serves one reader.
+audience = ContextVar("audience", default=Audience())  # noqa: B039
+
+
+@frozen
+class Note:
+    """Something to tell a user. Its words may name `cause` and each of `values`."""
+
+    code: str
+    values: dict[str, Any] = Factory(dict)
+    cause: "Note | None" = None
+
+    @property
+    def statement(self) -> str:
+        return self._worded("says", cause=self.cause.statement if self.cause else None)
+
+    @property
+    def next_step(self) -> str:
+        """The cause knows best what to do about it."""
+        return (self.cause and self.cause.next_step) or self._worded(audience.get().place)
+
+    def __str__(self) -> str:
+        return f"{self.statement} {self.next_step}".strip()
+
+    def _worded(self, table: str, **more: Value) -> str:
+        template = catalog(audience.get().language)[table].get(self.code, "")
+        return _COUNTING.vformat(template, (), self.values | more)
+
+
+def note(code: str, cause: Note | None = None, /, **values: Value | Path) -> Note:
+    plain = {name: str(v) if isinstance(v, Path) else v for name, v in values.items()}
+    return Note(code, plain, cause)
+
+
+@cache
+def catalog(language: str) -> Mapping[str, Mapping[str, str]]:
+    import tomllib
+
+    return tomllib.loads(Path(__file__).with_name(f"{language}.toml").read_text("utf-8"))
+
+
+class _Counting(Formatter):
+    """Also spells `{count:result}` as "1 result" or "2 results"."""
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        is_noun = len(format_spec) > 1 and format_spec[0].isalpha()
+        return plural(value, format_spec) if is_noun else format(value, format_spec)
+
+
+_COUNTING = _Counting()

@@ -1,0 +1,111 @@
+"""What the policies need beside the surface: what is open, and what the provider has seen."""
+
+from attrs import evolve
+
+from fold_projections.core.containers import Recent
+from fold_projections.core.contract import Projection
+from fold_projections.core.events import (
+    Answer,
+    Attempt,
+    CompactionEnd,
+    CompactionStart,
+    EndSeed,
+    Event,
+    Header,
+    Message,
+    TurnEnd,
+    TurnStart,
+)
+from fold_projections.core.nodes import Surface
+from fold_projections.core.replaces import replace_kind
+from fold_projections.core.values import record
+
+REMEMBERED_TURNS = 500
+
+
+@record
+class Sent:
+    """The latest request. `undercount` is how far the provider's count exceeded the estimate."""
+
+    seq: int
+    time: int
+    tokens: int
+    model: str | None
+    digest: int
+    undercount: int
+    number: int
+
+
+@record
+class Activity:
+    # The turns that made a request, each with the number of requests before it.
+    turns: Recent[tuple[int, int]]
+    sent: Sent | None = None
+    rewritten: bool = False  # Whether anything was replaced since `sent`.
+    copied_to: int = -1  # The newest copy by a rewind, which the model has seen as its original.
+    turn_open: bool = False
+    turn_has_step: bool = False
+    compaction_open: bool = False
+    active_at: int | None = None  # When the last turn with a step ended.
+    truncations: int = 0
+    truncated_at: int | None = None
+
+
+def init(header: Header, settings: None) -> Activity:
+    return Activity(Recent())
+
+
+def apply(state: Activity, event: Event) -> Activity:
+    if isinstance(event, Message):
+        if event.copy:
+            return evolve(state, copied_to=event.seq, rewritten=True)
+        if isinstance(event, Answer):
+            return evolve(_stepped(state, event), sent=_sent(state, event), rewritten=False)
+        if event.compaction and replace_kind(event) == "truncation":
+            count = state.truncations + 1
+            return evolve(state, rewritten=True, truncations=count, truncated_at=event.time)
+        return evolve(state, rewritten=True) if event.replaces and not state.rewritten else state
+    match event:
+        case Attempt():
+            return _stepped(state, event)
+        case TurnStart():
+            return evolve(state, turn_open=True, turn_has_step=False)
+        case TurnEnd():
+            active_at = event.time if state.turn_has_step else state.active_at
+            return evolve(state, turn_open=False, turn_has_step=False, active_at=active_at)
+        case CompactionStart():
+            return evolve(state, compaction_open=True)
+        case CompactionEnd() | EndSeed() if state.compaction_open:
+            return evolve(state, compaction_open=False)
+    return state
+
+
+def view(state: Activity, surface: Surface) -> Activity:
+    return state
+
+
+def _stepped(state: Activity, event: Event) -> Activity:
+    if state.turn_has_step:
+        return state
+    turn = (event.surface.turn, state.sent.number if state.sent else 0)
+    return evolve(state, turns=state.turns.add(turn, REMEMBERED_TURNS), turn_has_step=True)
+
+
+def _sent(state: Activity, answer: Answer) -> Sent:
+    total = answer.surface.total
+    route = answer.surface.route
+    usage = answer.usage
+    undercount = max(0, usage.prompt + usage.output - total - answer.tokens) if usage else 0
+    number = state.sent.number + 1 if state.sent else 1
+    return Sent(answer.seq, answer.time, total, route.model, route.digest, undercount, number)
+
+
+ACTIVITY = Projection(
+    name="activity",
+    version=1,
+    state=Activity,
+    reads=(Message, Attempt, TurnStart, TurnEnd, CompactionStart, CompactionEnd, EndSeed),
+    init=init,
+    apply=apply,
+    view=view,
+)

@@ -1,0 +1,260 @@
+"""The one vocabulary that projections read, whichever agent wrote the log."""
+
+from typing import Protocol
+
+from attrs import field, frozen
+
+from fold_projections.core.bodies import Body, Part
+from fold_projections.core.jsontext import Json, loads
+from fold_projections.core.nodes import Category, Node, Rewrite, RewriteKind, Surface
+from fold_projections.core.values import record
+
+
+@frozen
+class Header:
+    """What a log says of itself. `format` is the version of its `agent`'s format."""
+
+    id: str
+    format: int = 4
+    created_at: int = 0
+    cwd: str | None = None
+    parent: str | None = None
+    subagent: bool = False
+    preset: str | None = None
+    # How many events a fork copied from its parent. None: an `EndSeed` will say.
+    inherited: int | None = 0
+    agent: str = "dsh"
+
+
+@record
+class Usage:
+    """Tokens as the provider reported them. The four counts do not overlap."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input + other.input,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.output + other.output,
+        )
+
+
+@record
+class Event:
+    """Any logged event. Types with no class of their own arrive as this."""
+
+    type: str
+    seq: int
+    time: int
+    _raw: Json | bytes = field(eq=False, repr=False)
+    # The surface just before this event. The runner fills it in before any projection looks.
+    surface: Surface = field(init=False, eq=False, repr=False)
+
+    @property
+    def raw(self) -> Json:
+        """The whole record as logged. Its shape depends on the format."""
+        if isinstance(self._raw, dict):
+            return self._raw
+        parsed: Json = loads(self._raw)
+        object.__setattr__(self, "_raw", parsed)
+        return parsed
+
+
+@record
+class Copy:
+    """Where a message that a rewind replayed came from."""
+
+    seq: int
+    turn: int
+    category: Category
+    rewrite: Rewrite | None
+
+
+class Content(Protocol):
+    """A format's way into what few readers need of a message, so that it is read only for them."""
+
+    def body(self, message: "Message") -> Body: ...
+
+    def first_token_at(self, answer: "Answer") -> int | None: ...
+
+
+@record
+class Message(Event):
+    """A message that joins the surface: at its end, or in place of the `replaces` span."""
+
+    category: Category
+    tokens: int
+    chars: int
+    preview: str
+    images: int
+    replaces: tuple[int, int] | None
+    copy: Copy | None
+    source: str | None
+    compaction: str | None = field(default=None, kw_only=True)  # The id of the one that it ends.
+    _content: Content | None = field(default=None, kw_only=True, eq=False, repr=False)
+
+    @property
+    def removed(self) -> tuple[Node, ...]:
+        return self.surface.nodes.between(*self.replaces) if self.replaces else ()
+
+    @property
+    def body(self) -> Body:
+        if self._content is None:
+            return Body(self.category, (Part("text", self.preview),))
+        return self._content.body(self)
+
+
+@record
+class Answer(Message):
+    turn: int
+    step: int
+    model: str | None
+    usage: Usage | None
+    calls: dict[str, tuple[str, str]]  # Call id to tool and command.
+
+    @property
+    def first_token_at(self) -> int | None:
+        """None if the log does not say, or says it in `Streamed` events."""
+        return self._content.first_token_at(self) if self._content else None
+
+
+@record
+class ToolResult(Message):
+    call_id: str
+    error: bool
+    rich: bool
+    stubs: tuple[tuple[RewriteKind, int], ...]  # The fold-engine marks in a replacement.
+
+
+@record
+class ToolCall(Event):
+    turn: int
+    step: int
+    call_id: str
+    name: str
+    arguments: str
+
+
+@record
+class Attempt(Event):
+    """A model call that gave no message."""
+
+    turn: int
+    step: int
+    usage: Usage | None
+    first_token_at: int | None = None
+
+
+@record
+class Retry(Event):
+    number: int
+    error: str
+
+
+@record
+class Streamed(Event):
+    """A piece of an answer has arrived."""
+
+
+@record
+class UsageSample(Event):
+    """Usage streamed ahead of the `Answer` or `Attempt` that ends the same call."""
+
+    usage: Usage
+
+
+@record
+class TurnStart(Event):
+    turn: int
+
+
+@record
+class TurnEnd(Event):
+    turn: int
+    reason: str
+    error: str = ""
+
+
+@record
+class StepStart(Event):
+    """A step is one request, its retries and its tool calls."""
+
+    turn: int
+    step: int
+
+
+@record
+class StepEnd(Event):
+    turn: int
+    step: int
+
+
+@record
+class SubagentStart(Event):
+    session: str
+    label: str
+
+
+@record
+class RequestHeader(Event):
+    provider: str | None
+    model: str | None
+    max_tokens: int | None
+    system_tokens: int
+    tools_tokens: int
+    tool_count: int
+    digest: int
+
+
+@record
+class RequestContext(Event):
+    window: int | None
+
+
+@record
+class CompactionStart(Event):
+    id: str
+
+
+@record
+class Summary(Event):
+    """Announces the replace that completes a compaction."""
+
+    id: str
+    claimed_tokens: int
+    preview: str
+    model: str | None
+    called_model: bool
+    usage: Usage | None
+
+
+@record
+class CompactionEnd(Event):
+    id: str
+    error: str | None
+
+
+@record
+class ImageOffload(Event):
+    targets: dict[int, tuple[int, ...]]  # Node seq to the indexes of its images.
+
+
+@record
+class EndSeed(Event):
+    """The session was reopened; if `inherited`, all before this came from its parent."""
+
+    inherited: bool
+
+
+@record
+class Title(Event):
+    title: str

@@ -1,0 +1,167 @@
+"""The values that describe what the model sees. `projections.surface` folds them."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Literal, get_args
+
+from attrs import field, frozen
+
+from fold_projections.core.containers import CHUNK
+from fold_projections.core.values import record
+
+Category = Literal["system", "human", "injected", "summary", "assistant", "tool"]
+CATEGORIES: tuple[Category, ...] = get_args(Category)
+
+RewriteKind = Literal["cut", "shortened", "folded", "restored"]
+
+
+@record
+class Rewrite:
+    """How a tool result came to stand in for an earlier one.
+
+    `cut` is anyone else's shortening, `shortened` our fold on arrival, `folded` our short stub,
+    and `restored` a result that was put back.
+    """
+
+    kind: RewriteKind
+    origin: int
+    origin_chars: int
+    origin_tokens: int
+    before_us: int  # What stood here before fold-engine first touched it.
+
+
+@record
+class Node:
+    """One message on the surface. Its body is in the log, under `seq`."""
+
+    seq: int
+    category: Category
+    tokens: int
+    turn: int
+    chars: int
+    preview: str
+    images: int = 0
+    calls: int = 0
+    tool: str | None = None
+    command: str | None = None
+    error: bool = False
+    rich: bool = False
+    source: str | None = None
+    rewrite: Rewrite | None = None
+    offloaded: tuple[int, ...] = ()
+
+    @property
+    def origin(self) -> int:
+        """The seq at which this message was first logged whole."""
+        return self.rewrite.origin if self.rewrite else self.seq
+
+
+@frozen
+class Chunk:
+    nodes: tuple[Node, ...]
+    places: dict[int, int] = field(init=False, eq=False, repr=False)  # Seq to index.
+
+    @places.default
+    def _index(self) -> dict[int, int]:
+        return {node.seq: place for place, node in enumerate(self.nodes)}
+
+
+class ImpossibleReplace(ValueError):
+    """The node `start` is not on the surface; or, given an `end`, that stands before it."""
+
+    def __init__(self, start: int, end: int | None = None) -> None:
+        super().__init__(start, end)
+        self.start, self.end = start, end
+
+
+@record
+class Nodes:
+    """Nodes in model order, chunked so that neither an append nor a replace copies them all."""
+
+    chunks: tuple[Chunk, ...] = ()
+    tail: tuple[Node, ...] = ()
+
+    def __iter__(self) -> Iterator[Node]:
+        return chain(*[chunk.nodes for chunk in self.chunks], self.tail)
+
+    def __reversed__(self) -> Iterator[Node]:
+        yield from reversed(self.tail)
+        for chunk in reversed(self.chunks):
+            yield from reversed(chunk.nodes)
+
+    def append(self, node: Node) -> "Nodes":
+        if len(self.tail) < CHUNK:
+            return Nodes(self.chunks, self.tail + (node,))  # noqa: RUF005
+        return Nodes((*self.chunks, Chunk(self.tail)), (node,))
+
+    def between(self, start: int, end: int) -> tuple[Node, ...]:
+        """The nodes from seq `start` to seq `end` by position, both included."""
+        _, _, nodes, span = self._locate(start, end)
+        return nodes[span]
+
+    def replace(self, start: int, end: int, node: Node) -> "Nodes":
+        first, last, nodes, span = self._locate(start, end)
+        spliced = (*nodes[: span.start], node, *nodes[span.stop :])
+        if last == len(self.chunks):
+            return Nodes(self.chunks[:first], spliced)
+        return Nodes((*self.chunks[:first], Chunk(spliced), *self.chunks[last + 1 :]), self.tail)
+
+    def _locate(self, start: int, end: int) -> tuple[int, int, tuple[Node, ...], slice]:
+        """The first and last chunk of a span, their nodes, and the span's place in those."""
+        first, opening = self._find(start)
+        last, closing = (first, opening) if end == start else self._find(end)
+        if (first, opening) > (last, closing):
+            raise ImpossibleReplace(start, end)
+        before = tuple(chain(*[chunk.nodes for chunk in self.chunks[first:last]]))
+        nodes = before + (self.tail if last == len(self.chunks) else self.chunks[last].nodes)
+        return first, last, nodes, slice(opening, len(before) + closing + 1)
+
+    def _find(self, seq: int) -> tuple[int, int]:
+        """A node's chunk and its place there. Newest first: that is where most replaces fall."""
+        for place, node in enumerate(self.tail):
+            if node.seq == seq:
+                return len(self.chunks), place
+        for index in reversed(range(len(self.chunks))):
+            if seq in self.chunks[index].places:
+                return index, self.chunks[index].places[seq]
+        raise ImpossibleReplace(seq)
+
+
+@record
+class Route:
+    """What the latest request header and request context say."""
+
+    header_seq: int | None = None
+    provider: str | None = None
+    model: str | None = None
+    max_tokens: int | None = None
+    system_tokens: int = 0  # Up to v2 the system prompt is in the header, not on the surface.
+    tools_tokens: int = 0
+    tool_count: int = 0
+    digest: int = 0  # Of the header's prompt and tools: a change makes the prompt cache cold.
+    window: int | None = None
+
+
+@record
+class Surface:
+    nodes: Nodes
+    tokens: dict[Category, int]
+    route: Route
+    turn: int
+    calls: dict[str, tuple[str, str]]  # Unanswered call id to tool and command.
+
+    @property
+    def node_tokens(self) -> int:
+        return sum(self.tokens.values())
+
+    @property
+    def total(self) -> int:
+        """The estimated size of the next request."""
+        return self.node_tokens + self.route.system_tokens + self.route.tools_tokens
+
+
+def composition(tokens: dict[Category, int], route: Route) -> dict[str, int]:
+    """A request's tokens by category, the header's share included."""
+    parts = {"system": 0, "schemas": route.tools_tokens} | {str(k): n for k, n in tokens.items()}
+    parts["system"] += route.system_tokens
+    return parts

@@ -1,0 +1,112 @@
+"""Where the time went, as the host's `sessionStats` counts it. Reads rows that others skip."""
+
+from attrs import asdict, evolve, frozen
+
+from fold_projections.core.contract import Projection
+from fold_projections.core.events import (
+    Answer,
+    Attempt,
+    Event,
+    Header,
+    StepEnd,
+    StepStart,
+    Streamed,
+    ToolCall,
+    ToolResult,
+    TurnEnd,
+)
+from fold_projections.core.nodes import Surface
+from fold_projections.core.values import record
+
+
+@record
+class Totals:
+    """`ttft` is the time to the first token, summed over `ttft_steps` steps."""
+
+    turns: int = 0
+    steps: int = 0
+    llm_ms: int = 0
+    tool_ms: int = 0
+    ttft_ms: int = 0
+    ttft_steps: int = 0
+    decode_ms: int = 0
+    decode_tokens: int = 0
+
+
+@record
+class Stats:
+    totals: Totals
+    calls: dict[str, int]  # When each unanswered call began.
+    last_turn: int | None = None
+    step_started: int | None = None  # None once the step has its answer.
+    first_token: int | None = None
+
+
+@frozen
+class StatsView(Totals):
+    mean_ttft_ms: float | None = None
+    tokens_per_second: float | None = None
+
+
+def init(header: Header, settings: None) -> Stats:
+    return Stats(Totals(), {})
+
+
+def apply(state: Stats, event: Event) -> Stats:
+    totals = state.totals
+    if state.step_started is not None and state.first_token is None:
+        first_token = _first_token_at(event)
+        state = state if first_token is None else evolve(state, first_token=first_token)
+    match event:
+        case Answer() if state.step_started is not None:
+            totals = _answered(totals, state.step_started, state.first_token, event)
+            return Stats(totals, state.calls, state.last_turn)
+        case ToolCall():
+            return evolve(state, calls=state.calls | {event.call_id: event.time})
+        case ToolResult() if event.call_id in state.calls:
+            calls = dict(state.calls)
+            tool_ms = totals.tool_ms + max(0, event.time - calls.pop(event.call_id))
+            return evolve(state, totals=evolve(totals, tool_ms=tool_ms), calls=calls)
+        case TurnEnd() if state.calls:
+            return evolve(state, calls={})
+        case StepStart():
+            return evolve(state, step_started=event.time, first_token=None)
+        case StepEnd(turn=turn):
+            turns = totals.turns + (turn != state.last_turn)
+            return Stats(evolve(totals, turns=turns, steps=totals.steps + 1), state.calls, turn)
+    return state
+
+
+def view(state: Stats, surface: Surface) -> StatsView:
+    t = state.totals
+    mean_ttft = t.ttft_ms / t.ttft_steps if t.ttft_steps else None
+    speed = 1000 * t.decode_tokens / t.decode_ms if t.decode_ms else None
+    return StatsView(**asdict(t), mean_ttft_ms=mean_ttft, tokens_per_second=speed)
+
+
+def _answered(t: Totals, started: int, first_token: int | None, answer: Answer) -> Totals:
+    t = evolve(t, llm_ms=t.llm_ms + max(0, answer.time - started))
+    if first_token is None:
+        return t
+    t = evolve(t, ttft_ms=t.ttft_ms + max(0, first_token - started), ttft_steps=t.ttft_steps + 1)
+    if answer.usage is None:
+        return t
+    decode_ms = t.decode_ms + max(0, answer.time - first_token)
+    return evolve(t, decode_ms=decode_ms, decode_tokens=t.decode_tokens + answer.usage.output)
+
+
+def _first_token_at(event: Event) -> int | None:
+    if isinstance(event, Answer | Attempt):
+        return event.first_token_at
+    return event.time if isinstance(event, Streamed) else None
+
+
+STATS = Projection(
+    name="stats",
+    version=1,
+    state=Stats,
+    reads=(StepStart, Streamed, Attempt, Answer, ToolCall, ToolResult, StepEnd, TurnEnd),
+    init=init,
+    apply=apply,
+    view=view,
+)

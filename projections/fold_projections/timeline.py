@@ -1,0 +1,299 @@
+"""The timeline: how the context grew request by request, and what changed it in between."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from attrs import evolve, frozen
+
+from fold_projections.core.containers import Recent
+from fold_projections.core.contract import Projection
+from fold_projections.core.events import (
+    Answer,
+    Event,
+    Header,
+    Message,
+    RequestHeader,
+    ToolResult,
+    Usage,
+)
+from fold_projections.core.nodes import Category, Node, Route, Surface, composition
+from fold_projections.core.replaces import ReplaceKind, replace_kind
+from fold_projections.core.values import option, record
+
+ChangeKind = Literal[
+    "compaction", "prune", "restore", "rewind", "system-prompt", "injection", "model-switch"
+]
+
+# The timeline does not tell our replaces from the host's.
+SHOWN_AS: dict[ReplaceKind, ChangeKind] = {
+    "prune": "prune",
+    "fold": "prune",
+    "unfold": "restore",
+    "compaction": "compaction",
+    "truncation": "compaction",
+    "rewind": "rewind",
+    "system-prompt": "system-prompt",
+}
+
+
+@frozen
+class Caps:
+    """How much detail the timeline keeps. Totals cover the whole session regardless."""
+
+    turns: int = option(300, "Whole turns of requests to keep.", 1, 1_000_000)
+    requests: int = option(1500, "Requests to keep, however few turns they make.", 1, 1_000_000)
+    events: int = option(400, "Compactions, prunes and other events to keep.", 1, 1_000_000)
+    archive: int = option(400, "Removed nodes to keep.", 1, 1_000_000)
+    nodes: int = option(200, "Newest nodes in the view, beside every injection.", 1, 1_000_000)
+
+
+@record
+class Request:
+    seq: int
+    time: int
+    turn: int
+    step: int
+    model: str | None
+    tokens: dict[Category, int]
+    route: Route
+    usage: Usage | None
+
+
+@record
+class Step:
+    seq: int
+    turn: int
+    step: int
+
+
+@record
+class Change:
+    """Something other than the conversation moving on. `before` and `after` are requests."""
+
+    kind: ChangeKind
+    seq: int
+    time: int
+    added: int
+    freed: int
+    detail: str | None
+    before: Step | None
+    after: Step | None = None
+
+
+@record
+class Archived:
+    node: Node
+    left_seq: int
+    left_time: int
+
+
+@record
+class History:
+    """The part of the state that most requests leave alone."""
+
+    caps: Caps
+    changes: Recent[Change]
+    waiting: Recent[Change]  # Changes that no request has followed yet.
+    archive: Recent[Archived]
+    counts: dict[str, int]
+    freed: int
+
+
+@record
+class Timeline:
+    requests: Recent[Request]
+    turns: int
+    tool_calls: int
+    history: History
+
+
+@record
+class RequestView:
+    """`total` and `composition` are estimates; `prompt_tokens` and `usage` are the provider's."""
+
+    seq: int
+    time: int
+    turn: int
+    step: int
+    model: str | None
+    total: int
+    composition: dict[str, int]
+    prompt_tokens: int | None
+    usage: Usage | None
+
+
+@frozen
+class Dropped:
+    """How many older items a list leaves out. It is complete from seq `floor` on."""
+
+    count: int
+    floor: int | None
+
+
+@frozen
+class TimelineView:
+    requests: tuple[RequestView, ...]
+    events: tuple[Change, ...]
+    nodes: tuple[Node, ...]
+    archive: tuple[Archived, ...]
+    dropped: dict[str, Dropped]
+    totals: dict[str, int]
+
+
+def init(header: Header, caps: Caps) -> Timeline:
+    return Timeline(Recent(), 0, 0, History(caps, Recent(), Recent(), Recent(), {}, 0))
+
+
+def apply(state: Timeline, event: Event) -> Timeline:
+    if isinstance(event, Message):
+        if event.replaces and (kind := replace_kind(event)):
+            return _replaced(state, event, kind)
+        if event.copy:
+            return state
+        if isinstance(event, Answer):
+            return _requested(state, event)
+        if event.images:
+            state = evolve(state, history=_count(state.history, "images", event.images))
+        if event.category == "injected":
+            return _changed(state, event, "injection", event.tokens, (), event.source)
+        if event.category == "system" and state.requests.total:
+            return _changed(state, event, "system-prompt", event.tokens, (), None)
+    elif isinstance(event, RequestHeader):
+        previous = event.surface.route.model
+        if previous and previous != event.model:
+            return _changed(state, event, "model-switch", 0, (), f"{previous} → {event.model}")
+    return state
+
+
+def view(state: Timeline, surface: Surface) -> TimelineView:
+    history, caps = state.history, state.history.caps
+    requests = _whole_turns(state.requests, caps)
+    changes = (*history.changes, *history.waiting)[-caps.events :]
+    change_count = history.changes.total + history.waiting.total
+    archive = history.archive.newest(caps.archive)
+    live = tuple(surface.nodes)
+    older, newest = live[: -caps.nodes], live[-caps.nodes :]
+    nodes = (*(node for node in older if node.category == "injected"), *newest)
+
+    def dropped(total: int, kept: int, seqs: Sequence[int]) -> Dropped:
+        return Dropped(total - kept, seqs[0] if total > kept else None)
+
+    return TimelineView(
+        requests=tuple(map(request_view, requests)),
+        events=changes,
+        nodes=nodes,
+        archive=archive,
+        dropped={
+            "requests": dropped(state.requests.total, len(requests), [r.seq for r in requests]),
+            "events": dropped(change_count, len(changes), [c.seq for c in changes]),
+            "nodes": dropped(len(live), len(nodes), [n.seq for n in newest]),
+            # The oldest replace may be archived only in part.
+            "archive": dropped(
+                history.archive.total, len(archive), [a.left_seq + 1 for a in archive]
+            ),
+        },
+        totals={
+            "turns": state.turns,
+            "requests": state.requests.total,
+            "tool_calls": state.tool_calls,
+            "images": 0,
+            "freed_tokens": history.freed,
+        }
+        | history.counts,
+    )
+
+
+def request_of(answer: Answer) -> Request:
+    surface = answer.surface
+    return Request(
+        answer.seq, answer.time, answer.turn, answer.step, answer.model or surface.route.model,
+        surface.tokens, surface.route, answer.usage,
+    )  # fmt: skip
+
+
+def request_view(r: Request) -> RequestView:
+    parts = composition(r.tokens, r.route)
+    prompt = r.usage.prompt if r.usage else None
+    return RequestView(
+        r.seq, r.time, r.turn, r.step, r.model, sum(parts.values()), parts, prompt, r.usage
+    )
+
+
+def _requested(state: Timeline, answer: Answer) -> Timeline:
+    history, tail = state.history, state.requests.tail
+    caps = history.caps
+    if history.waiting.total:
+        changes = history.changes
+        after = Step(answer.seq, answer.turn, answer.step)
+        total = changes.total + history.waiting.total
+        for change in history.waiting:
+            changes = changes.add(evolve(change, after=after), caps.events)
+        history = evolve(history, changes=evolve(changes, total=total), waiting=Recent())
+    return Timeline(
+        # One more than the cap shows whether the oldest kept turn is whole.
+        state.requests.add(request_of(answer), caps.requests + 1),
+        state.turns + (not tail or tail[-1].turn != answer.turn),
+        state.tool_calls + len(answer.calls),
+        history,
+    )
+
+
+def _replaced(state: Timeline, event: Message, kind: ReplaceKind) -> Timeline:
+    removed = event.removed
+    detail = removed[0].tool if isinstance(event, ToolResult) else event.source
+    return _changed(state, event, SHOWN_AS[kind], event.tokens, removed, detail)
+
+
+def _changed(
+    state: Timeline,
+    event: Event,
+    kind: ChangeKind,
+    added: int,
+    removed: Sequence[Node],
+    detail: str | None,
+) -> Timeline:
+    history, tail = state.history, state.requests.tail
+    caps, archive = history.caps, history.archive
+    for node in removed:
+        archive = archive.add(Archived(node, event.seq, event.time), caps.archive)
+    # A rewind puts back all that it removes, as later copies.
+    net = 0 if kind == "rewind" else added - sum(node.tokens for node in removed)
+    before = Step(tail[-1].seq, tail[-1].turn, tail[-1].step) if tail else None
+    change = Change(kind, event.seq, event.time, max(net, 0), max(-net, 0), detail, before)
+    history = History(
+        caps,
+        history.changes,
+        history.waiting.add(change, caps.events),
+        archive,
+        history.counts | {kind: history.counts.get(kind, 0) + 1},
+        history.freed + change.freed,
+    )
+    return Timeline(state.requests, state.turns, state.tool_calls, history)
+
+
+def _count(history: History, name: str, amount: int) -> History:
+    return evolve(history, counts=history.counts | {name: history.counts.get(name, 0) + amount})
+
+
+def _whole_turns(recent: Recent[Request], caps: Caps) -> tuple[Request, ...]:
+    """The newest whole turns within both caps, or the end of a turn that alone exceeds them."""
+    requests = tuple(recent)
+    oldest = max(0, len(requests) - caps.requests)
+    starts = [
+        index
+        for index in range(oldest, len(requests))
+        if index == 0 or requests[index - 1].turn != requests[index].turn
+    ]
+    return requests[starts[-caps.turns :][0] if starts else oldest :]
+
+
+TIMELINE = Projection(
+    name="timeline",
+    version=1,
+    state=Timeline,
+    reads=(Message, RequestHeader),
+    init=init,
+    apply=apply,
+    view=view,
+    settings=Caps(),
+)

@@ -1,0 +1,120 @@
+"""Usage: the tokens that the provider reported, with a fork's own apart from its parent's."""
+
+from collections.abc import Iterable
+
+from attrs import frozen
+
+from fold_projections.billing import BILLING_EVENTS, Call, settle
+from fold_projections.core.contract import Projection
+from fold_projections.core.events import EndSeed, Event, Header, Usage
+from fold_projections.core.nodes import Surface
+from fold_projections.core.values import record
+
+
+@record
+class Tally:
+    """`unknown_calls` of the `calls` left no usage, so the token counts are a lower bound."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    calls: int = 0
+    unknown_calls: int = 0
+
+    def plus(self, usage: Usage | None) -> "Tally":
+        if usage is None:
+            return self + Tally(calls=1, unknown_calls=1)
+        return Tally(
+            self.input + usage.input,
+            self.cache_read + usage.cache_read,
+            self.cache_write + usage.cache_write,
+            self.output + usage.output,
+            self.calls + 1,
+            self.unknown_calls,
+        )
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.input + other.input,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.output + other.output,
+            self.calls + other.calls,
+            self.unknown_calls + other.unknown_calls,
+        )
+
+    @property
+    def cache_hit_rate(self) -> float | None:
+        prompt = self.input + self.cache_read + self.cache_write
+        return self.cache_read / prompt if prompt else None
+
+
+NOTHING = Tally()
+
+
+@record
+class Bill:
+    own: dict[str, Tally]
+    inherited: dict[str, Tally]
+    own_from: int | None  # None until a fork's log says where its own events start.
+    streaming: Call | None
+
+
+@frozen
+class UsageView:
+    own: Tally
+    inherited: Tally
+    own_by_model: dict[str, Tally]
+    inherited_by_model: dict[str, Tally]
+    cache_hit_rate: float | None
+
+
+def init(header: Header, settings: None) -> Bill:
+    return Bill({}, {}, header.inherited, None)
+
+
+def apply(state: Bill, event: Event) -> Bill:
+    finished, streaming = settle(state.streaming, event)
+    if finished:
+        state = _charge(state, finished, streaming)
+    elif streaming is not state.streaming:
+        state = Bill(state.own, state.inherited, state.own_from, streaming)
+    if isinstance(event, EndSeed) and event.inherited:
+        # A fork of a fork holds its parent's marker too, and only the last one counts.
+        models = state.inherited | state.own
+        inherited = {m: state.inherited.get(m, NOTHING) + state.own.get(m, NOTHING) for m in models}
+        return Bill({}, inherited, event.seq, None)
+    return state
+
+
+def view(state: Bill, surface: Surface) -> UsageView:
+    if state.streaming:
+        state = _charge(state, state.streaming, None)
+    own = total(state.own.values())
+    inherited = total(state.inherited.values())
+    return UsageView(own, inherited, state.own, state.inherited, own.cache_hit_rate)
+
+
+def total(tallies: Iterable[Tally]) -> Tally:
+    return sum(tallies, NOTHING)
+
+
+def _charge(state: Bill, call: Call, streaming: Call | None) -> Bill:
+    is_own = state.own_from is not None and call.seq >= state.own_from
+    tallies = (state.own if is_own else state.inherited).copy()
+    tallies[call.model] = tallies.get(call.model, NOTHING).plus(call.usage)
+    if is_own:
+        return Bill(tallies, state.inherited, state.own_from, streaming)
+    return Bill(state.own, tallies, state.own_from, streaming)
+
+
+USAGE = Projection(
+    name="usage",
+    version=1,
+    state=Bill,
+    reads=BILLING_EVENTS,
+    init=init,
+    apply=apply,
+    view=view,
+)

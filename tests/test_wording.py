@@ -1,0 +1,42 @@
+"""Every code that the source names has words, and no words are left over."""
+
+import ast
+from pathlib import Path
+
+import fold_engine
+from fold_engine.wording import Audience, audience, catalog, note
+from tests.support.commands import run_json
+from tests.support.script import busy_session
+
+TREES = [ast.parse(path.read_bytes()) for path in Path(fold_engine.__file__).parent.rglob("*.py")]
+NODES = [node for tree in TREES for node in ast.walk(tree)]
+WORDED = {code for table in catalog("en").values() for code in table}
+BUILT_PREFIXES = ("advice-", "bad-log-at-", "handoff-")  # Their codes are made from parts.
+
+
+def test_every_code_has_words():
+    calls = [n for n in NODES if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)]
+    places = {"note": 0, "require": 1}
+    codes = [call.args[places[call.func.id]] for call in calls if call.func.id in places]
+    assert {code.value for code in codes if isinstance(code, ast.Constant)} - WORDED == set()
+
+
+def test_all_words_are_used():
+    strings = {node.value for node in NODES if isinstance(node, ast.Constant)}
+    assert [code for code in WORDED - strings if not code.startswith(BUILT_PREFIXES)] == []
+
+
+def test_a_note_is_worded_last_for_whoever_reads_it():
+    refusal = note("session-held")
+    token = audience.set(Audience(place="page"))
+    on_the_page = str(refusal)
+    audience.reset(token)
+    assert ("fold-engine install" in str(refusal), "fold-engine" in on_the_page) == (True, False)
+
+
+def test_a_finding_gives_its_cause_as_data(tmp_path):
+    script = busy_session()
+    script.emit("notes/pin", {})
+    (finding,) = run_json("audit", script.write(tmp_path), code=1)["sessions"][0]["findings"]
+    cause = finding["cause"]
+    assert (cause["code"], cause["values"]) == ("type-unknown", {"type": "notes/pin"})
