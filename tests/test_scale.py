@@ -85,7 +85,7 @@ def test_a_failed_export_leaves_the_earlier_one(tmp_path):
     before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
 
     def logs():
-        yield from [export.export_log("jsonl", log)] * 2
+        yield from [export.export_log("jsonl", (), log)] * 2
         raise OSError("no space left")
 
     with pytest.raises(OSError, match="no space"):

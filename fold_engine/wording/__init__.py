@@ -1,6 +1,6 @@
 """Findings and refusals as data, and the one place that puts them into words.
 
-Each language has a file with three tables, all keyed by code. `says` holds what happened.
+Each language has a folder of files, whose tables are keyed by code. `says` holds what happened.
 `terminal` and `page` hold the next step, which is a command in one and a button in the other.
 """
 
@@ -62,7 +62,11 @@ def note(code: str, cause: Note | None = None, /, **values: Value | Path) -> Not
 def catalog(language: str) -> Mapping[str, Mapping[str, str]]:
     import tomllib
 
-    return tomllib.loads(Path(__file__).with_name(f"{language}.toml").read_text("utf-8"))
+    tables: dict[str, dict[str, str]] = {"says": {}, "terminal": {}, "page": {}}
+    for path in Path(__file__).with_name(language).glob("*.toml"):
+        for name, words in tomllib.loads(path.read_text("utf-8")).items():
+            tables[name] |= words
+    return tables
 
 
 class _Counting(Formatter):

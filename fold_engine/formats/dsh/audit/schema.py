@@ -189,13 +189,13 @@ def _routes(routes: Any) -> Misfit | None:
     if problem := misfit(routes, [{"provider": NAME, "model": NAME}]):
         return problem
     distinct = {(route["provider"], route["model"]) for route in routes}
-    return None if 0 < len(distinct) == len(routes) else Misfit(note("kind-routes"))
+    return None if 0 < len(distinct) == len(routes) else Misfit(Kind(note("kind-routes"), bool))
 
 
 def _source_kind(version: int) -> Kind:
     if version < 4:
         return NAME
-    return Kind(note("kind-producer"), lambda kind: NAME.fits(kind) and kind != "plugin")
+    return Kind(note("kind-producer"), lambda kind: NAME.fits(kind) and kind != "plugin", "unknown")
 
 
 def _message(version: int, role: str, source: Shape) -> Shape:
