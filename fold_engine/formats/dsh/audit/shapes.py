@@ -22,6 +22,13 @@ class Kind:
     description: Note
     fits: Callable[[Any], bool]
     stand_in: Any = None
+    mend: Callable[[Any], Any] | None = None  # Makes a closer stand-in from the value at hand.
+
+    def mended_by(self, mend: Callable[[Any], Any]) -> "Kind":
+        return evolve(self, mend=mend)
+
+    def instead_of(self, value: Any) -> "Kind":
+        return evolve(self, stand_in=self.mend(value)) if self.mend else self
 
 
 @frozen
@@ -36,6 +43,7 @@ class Misfit:
     path: tuple[str | int, ...] = ()
     missing: bool = False
     spare: int = 0
+    unknown: bool = False  # The shape has no such field.
 
     def under(self, key: str | int, *, is_spare: bool = False) -> "Misfit":
         spare = self.spare + 1 if self.spare else int(is_spare)
@@ -47,6 +55,8 @@ class Misfit:
         field = "".join(steps).removeprefix(".")
         if self.missing:
             return note("field-absent", field=field)
+        if self.unknown:
+            return note("field-unknown", field=field)
         return note("field-must-be", self.expected.description, field=field)
 
 
@@ -89,6 +99,66 @@ def by(field: str, shapes: dict[str, Shape], other: Shape) -> Check:
     return check
 
 
+def closed(shape: Shape) -> Check:
+    """`shape`, with no other keys in its dicts. A `Check` inside it stays as it is."""
+    if type(shape) is list:
+        return _list_checker(closed(shape[0]))
+    if type(shape) is not dict:
+        return checker(shape)
+    fields = {
+        key: inner if isinstance(inner, Kind) else closed(inner) for key, inner in shape.items()
+    }
+    return _object_checker(fields, {key.removesuffix("?") for key in shape})
+
+
+def variants(field: str, shapes: dict[str, dict[str, Shape]], other: Shape = None) -> Check:
+    """The closed shape that `field` selects. Without `other`, it must select one."""
+    tagged = {tag: closed({field: TEXT} | shape) for tag, shape in shapes.items()}
+    return by(field, tagged, other or {field: one_of(*shapes)})
+
+
+def all_of(*shapes: Shape) -> Check:
+    """Each shape may take those before it for granted."""
+    checks = [checker(shape) for shape in shapes]
+
+    def check(value: Any) -> Misfit | None:
+        for check_part in checks:
+            if problem := check_part(value):
+                return problem
+        return None
+
+    return check
+
+
+def either(is_first: Callable[[dict[str, Any]], object], first: Shape, second: Shape) -> Check:
+    """`first` for an object that `is_first`, and `second` for all else."""
+    check_first, check_second = checker(first), checker(second)
+    return lambda v: (check_first if type(v) is dict and is_first(v) else check_second)(v)
+
+
+def unfit(description: Note, stand_in: Any, *path: str | int) -> Misfit:
+    """For a rule that no `Kind` can state, such as one between two fields."""
+    return Misfit(Kind(description, lambda value: False, stand_in), path)
+
+
+def stray(*path: str | int) -> Misfit:
+    """A field that must go."""
+    return Misfit(ABSENT, path, spare=len(path))
+
+
+def thrifty(shape: Shape) -> Check:
+    """`shape`, but nothing is spare around a misfit that a stand-in would mend."""
+    check_all = checker(shape)
+
+    def check(value: Any) -> Misfit | None:
+        problem = check_all(value)
+        if problem and problem.spare < len(problem.path) and problem.expected.stand_in is not None:
+            return evolve(problem, spare=0)
+        return problem
+
+    return check
+
+
 def misfit(value: Any, shape: Shape) -> Misfit | None:
     """For a rare value. A frequent one keeps its `checker`."""
     return checker(shape)(value)
@@ -97,7 +167,7 @@ def misfit(value: Any, shape: Shape) -> Misfit | None:
 def checker(shape: Shape) -> Check:
     match shape:
         case Kind(fits=fits):
-            return lambda value: None if fits(value) else Misfit(shape)
+            return lambda value: None if fits(value) else Misfit(shape.instead_of(value))
         case dict():
             return _object_checker(shape)
         case [item]:
@@ -106,7 +176,7 @@ def checker(shape: Shape) -> Check:
     return check
 
 
-def _object_checker(shape: dict[str, Shape]) -> Check:
+def _object_checker(shape: dict[str, Shape], only: set[str] | None = None) -> Check:
     # A kind is tested directly: that halves the calls.
     fields = [
         (key.removesuffix("?"), key.endswith("?"), getattr(inner, "fits", None), checker(inner))
@@ -123,7 +193,9 @@ def _object_checker(shape: dict[str, Shape]) -> Check:
             elif not is_optional:
                 wanted = check_field(None)
                 return Misfit(wanted.expected if wanted else ANYTHING, (name,), missing=True)
-        return None
+        if only is None or only.issuperset(value):
+            return None
+        return evolve(stray(min(value.keys() - only)), unknown=True)
 
     return check
 
