@@ -3,7 +3,10 @@
 import filecmp
 from functools import partial
 
-from bench.harness import FLOOR, Row, cold, interleaved, log_of, run, scratch
+import zstandard
+
+from bench.harness import FLOOR, FOLD_ENGINE, Row, cold, interleaved, log_of, run, scratch
+from bench.replay import start_of_last_turn
 from fold_engine.formats.synth import Recipe
 
 
@@ -16,6 +19,9 @@ def rows(options):
         assert runs["audit"].json["sessions"][0]["events"] == runs["floor"].json
         yield Row(f"v{version}: `audit` ÷ floor", runs["audit"].cpu / runs["floor"].cpu, 4)
         yield Row(f"v{version}: `audit`, peak MB", runs["audit"].megabytes, 150)
+
+    for size in (requests // 10, requests):
+        yield from _repair(log_of(Recipe(size)), size, options)
 
     log = log_of(Recipe(requests))
     runs = interleaved(
@@ -36,6 +42,29 @@ def rows(options):
     speed_up = runs["one"].wall / runs["two"].wall
     yield Row("`export` of 1,000 logs: one core ÷ two, wall time", speed_up, at_least=1.6)
     yield Row("`export` of 1,000 logs: CPU seconds on one core", runs["one"].cpu)
+
+
+def _repair(whole, requests, options):
+    """A frame is lost near the end, where the audit that decides on a repair finds it latest."""
+    data = whole.read_bytes()
+    end = start_of_last_turn(data)
+    with scratch() as folder:
+        log = folder / whole.name
+
+        def on_damage(*command):
+            log.write_bytes(data[: data.rindex(zstandard.FRAME_HEADER, 0, end)] + data[end:])
+            return run(*FOLD_ENGINE, *command, log, "--json")
+
+        runs = interleaved(
+            options.rounds,
+            audit=lambda: cold("audit", whole),
+            repair=lambda: on_damage("repair", "--apply"),
+        )
+    assert runs["repair"].json["sessions"][0]["repaired"]
+    yield Row(
+        f"`repair` ÷ `audit`, {requests:,} requests", runs["repair"].cpu / runs["audit"].cpu, 3
+    )
+    yield Row(f"`repair`, {requests:,} requests, peak MB", runs["repair"].megabytes)
 
 
 def write_fleet(folder, count):

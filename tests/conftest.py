@@ -44,6 +44,15 @@ def host(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def oracle(tmp_path_factory):
+    """A runtime that also says whether it opens logs of older formats, and whole homes."""
+    from tests.support.upgrading import Oracle
+
+    with Oracle(tmp_path_factory.mktemp("oracle")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
 def recorded(tmp_path_factory):
     """A session that the official runtime wrote, with tools, a prune and a compaction."""
     from tests.support.host import record_long_session

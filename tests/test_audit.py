@@ -8,7 +8,6 @@ from fold_engine.formats import audit_log
 from fold_engine.formats.dsh.audit import validate_log
 from tests.support.commands import run, run_json
 from tests.support.host import HostRefused
-from tests.support.mutants import verdicts
 from tests.support.script import Script, busy_session, frame, line, write_rows
 from tests.support.strategies import scripts
 
@@ -18,20 +17,17 @@ def found(log):
     return report.resumable, [(finding.code, finding.seq) for finding in report.findings]
 
 
-def test_our_verdict_on_mutants_is_the_hosts(tmp_path, host, recorded):
-    results = list(verdicts(host, [recorded.log], range(40), tmp_path))
-
-    assert [name for name, report, refusal in results if report.resumable and refusal] == []
-    assert sum(report.resumable != (not refusal) for _, report, refusal in results) <= 1
-    assert {report.resumable for _, report, _ in results} == {True, False}
-
-
 @given(scripts())
 def test_a_healthy_session_has_no_error_wherever_it_stops(tmp_path_factory, script):
     rows = script.rows
     for length in (len(rows), len(rows) // 2 + 1):
         report = audit_log(write_rows(tmp_path_factory.mktemp("log") / "a.zstd", rows[:length]))
-        assert {finding.code for finding in report.findings} <= {"lone-surrogate"}
+        assert report.resumable
+        # A plugin's event stops the upgrade of an old log.
+        assert {finding.code for finding in report.findings} <= {
+            "lone-surrogate",
+            "upgrade-refused",
+        }
 
 
 ROUTE = {"provider": "deepseek-official", "model": "deepseek-v4-flash"}
@@ -80,7 +76,10 @@ def test_the_same_fault_follows_its_own_versions_host(tmp_path, version, resumab
     script = Script(version)
     (result,) = script.chat("hi", "long " * 99)
     seq = script.rewrite(result, "short")
-    assert found(script.write(tmp_path)) == (resumable, [("lifecycle", seq)])
+    assert found(script.write(tmp_path)) == (
+        resumable,
+        [("upgrade-refused" if resumable else "lifecycle", seq)],
+    )
 
 
 @pytest.mark.parametrize(

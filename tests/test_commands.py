@@ -120,7 +120,9 @@ def test_reading_never_writes_to_the_dsh_home(home):
 
 def test_read_only_homes_with_spaces_and_chinese_work(tmp_path, monkeypatch):
     homes = tmp_path / "我的 files"
-    busy_session(cwd="C:\\Users\\小明").write(homes / "dsh/sessions/--C--/session-1")
+    busy_session(cwd="C:\\Users\\小明").write(
+        homes / "dsh/sessions/--C-Users-~5C0F~660E--/session-1"
+    )
     monkeypatch.setenv("DSH_HOME", str(homes / "dsh"))
     commands = ["sessions", "replay latest", "context latest", "audit", "cost", "recall alpha"]
     expected = [run(*command.split(), "--json").stdout_bytes for command in commands]

@@ -104,7 +104,10 @@ def test_the_timings_are_the_hosts(path):
 @pytest.mark.parametrize("path", TRUTHS)
 def test_a_healthy_log_passes_the_audit_and_has_a_transcript(path):
     _, log = load(path)
-    assert {finding.code for finding in audit_log(log).findings} <= {"lone-surrogate"}
+    assert {finding.code for finding in audit_log(log).findings} <= {
+        "lone-surrogate",
+        "upgrade-refused",
+    }
     assert "Turn " in run("transcript", log).stdout
 
 

@@ -15,7 +15,8 @@ from fold_engine.bridge.commands import COMMANDS
 from fold_engine.bridge.tools import TOOLS
 from fold_engine.cli.main import cli
 from fold_engine.dashboard.feeds import ROUTES
-from fold_engine.formats.discovery import dsh_home
+from fold_engine.formats.discovery import dsh_home, read_header
+from fold_engine.formats.dsh.layout import session_folder
 from fold_engine.formats.synth import Recipe, write_log
 from fold_engine.settings.options import options
 from fold_engine.wording import catalog
@@ -42,9 +43,11 @@ def blocks(page, language):
 def _a_users_machine(tmp_path, monkeypatch):
     """One session, and the guide's projection in the current folder."""
     recipe = Recipe(requests=80, window=40_000)
-    folder = dsh_home() / "sessions/--project--/session-1"
+    log = write_log(tmp_path / recipe.file_name, recipe)
+    header = read_header(log)
+    folder = session_folder(dsh_home() / "sessions", header.id, header.cwd)
     folder.mkdir(parents=True)
-    write_log(folder / recipe.file_name, recipe)
+    log.rename(folder / log.name)
     (tmp_path / "tool_sizes.py").write_text(blocks(ROOT / "docs/python.md", "python")[1])
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])

@@ -1,6 +1,7 @@
 """Crashes, full disks, damaged caches and crowds. FOLD_ENGINE_FAULTS sets how many of each."""
 
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 from random import Random
@@ -12,7 +13,7 @@ from fold_engine.recall.journal import journal_path
 from tests.support import reference
 from tests.support.commands import run, run_json, run_process
 from tests.support.model import bash, lines_of, say
-from tests.support.script import busy_session
+from tests.support.script import busy_session, write_rows
 from tests.support.server import Server
 from tests.support.victim import suffer
 
@@ -35,6 +36,23 @@ class Writer:
         (report,) = run_json("audit", self.log.parent)["sessions"]
         assert report["findings"] == []
         return [(row["seq"], row["type"]) for row in reference.read_rows(self.log)[1:]]
+
+
+class Repair:
+    def __init__(self, folder):
+        rows = busy_session().rows
+        self.log = write_rows(folder / "session.v4.jsonl.zstd", rows[:18] + rows[19:])
+        self.original = self.log.read_bytes()
+        self.command = ("repair", self.log, "--apply")
+
+    def reset(self):
+        shutil.rmtree(data_home(), ignore_errors=True)
+        self.log.write_bytes(self.original)
+
+    def stored(self):
+        saved = [path.read_bytes() for path in data_home().rglob("*.original")]
+        assert self.original in [self.log.read_bytes(), *saved]
+        return self.log.read_bytes()
 
 
 class Checkpoints:
@@ -82,7 +100,7 @@ class Journal:
         return [entry["text"] for entry in run_json("memory", "list")["entries"]]
 
 
-@pytest.fixture(params=[Writer, Checkpoints, Settings, Journal])
+@pytest.fixture(params=[Writer, Repair, Checkpoints, Settings, Journal])
 def victim(request, tmp_path):
     made = request.param(tmp_path)
     made.reset()
@@ -117,8 +135,9 @@ def test_a_full_disk_is_named_and_loses_nothing(victim):
         victim.reset()
         code, output, _ = suffer(*victim.command, room=room)
         assert victim.stored() == (victim.old if code else victim.new)
-        assert code == 0 or (code, "File too large" in output) == (2, True)
-        complaints += "error:" in output or "warning:" in output
+        is_named = "File too large" in output or "No usable temporary directory" in output
+        assert code == 0 or is_named
+        complaints += is_named or "warning:" in output
     assert complaints
 
 

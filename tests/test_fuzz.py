@@ -103,7 +103,9 @@ def test_true_is_not_a_count_of_tokens(tmp_path):
     next(row for row in rows if "usage" in row.get("data", ()))["data"]["usage"]["inputTokens"] = (
         True
     )
-    assert "wrong type" in attempt("replay", write_rows(tmp_path / "log.zstd", rows)).stderr
+    log = write_rows(tmp_path / "log.zstd", rows)
+    assert "inputTokens must be" in attempt("audit", log).stdout
+    assert attempt("export", log, "--format", "parquet", "-o", tmp_path).exit_code == 0
 
 
 @pytest.mark.parametrize(("time", "source"), [(0, None), (2**63, {})])

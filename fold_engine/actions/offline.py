@@ -1,6 +1,8 @@
 """Planning against a log file, and writing the plan if no host has the session open."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from attrs import frozen
@@ -11,6 +13,7 @@ from fold_engine.actions.planning import Effect, Proposal, Session
 from fold_engine.clock import now_ms
 from fold_engine.errors import Refused
 from fold_engine.formats import open_log
+from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import home_of
 from fold_engine.formats.dsh import writer
 from fold_engine.formats.dsh.audit import validate_log
@@ -44,21 +47,33 @@ class ClosedLog:
         if self.obstacle:
             raise Refused(self.obstacle)
 
+    def require_closed(self) -> None:
+        """For one who writes a copy, and so needs no access to this file."""
+        activity = self.session.situation.activity
+        if activity.turn_open or activity.compaction_open:
+            self.require_writable()
+
     def require_unheld(self) -> None:
         """Raises `Held` if a host has the session."""
-        with writer.host_lock(self.path):
-            self.require_writable()
+        with self._locked():
+            pass
 
     def apply(self, proposal: Proposal) -> None:
         if not proposal.records:
             return self.require_writable()
-        with writer.host_lock(self.path):
-            self.require_writable()
+        with self._locked():
             moved = fingerprint(self.path) != self._fingerprint
             if moved or writer.newer_generation(self.path, NEWEST_FORMAT):
                 raise Refused(note("log-moved-on"))
             write_spills(proposal.plan.spills)
             return writer.append(self.path, proposal.records)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """That a host holds the session matters more than any other obstacle."""
+        with writer.host_lock(self.path) if self.path.exists() else nullcontext():
+            self.require_writable()
+            yield
 
     def author(self) -> Author:
         self.require_unheld()
@@ -107,4 +122,6 @@ def _obstacle(path: Path, situation: Situation) -> Note | None:
         return note("turn-still-open")
     if situation.activity.compaction_open:
         return note("compaction-still-open")
+    if container(path) != path:
+        return note("log-in-zip")
     return None if os.access(path, os.W_OK) else note("log-read-only", path=path)

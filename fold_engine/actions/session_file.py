@@ -110,6 +110,11 @@ def dequeue(session: str, request: Request) -> None:
     _update(session, lambda s: evolve(s, queued=tuple(q for q in s.queued if q.request != request)))
 
 
+def drop_queue(session: str) -> None:
+    if load(session).queued:
+        _update(session, lambda stored: evolve(stored, queued=()))
+
+
 def _hours(typed: str | float) -> float:
     with suppress(ValueError):
         if 0 <= float(typed) <= MAX_IDLE_HOURS:

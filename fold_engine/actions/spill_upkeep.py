@@ -9,15 +9,17 @@ from attrs import frozen
 
 from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.formats import open_log
+from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import dsh_home, home_of, logs_under, session_id
 from fold_engine.runtime.listing import list_log
-from fold_engine.runtime.replay import placing_faults
+from fold_engine.runtime.replay import placing_faults, replay_log, source_of
 from fold_engine.runtime.runner import Runner
 from fold_engine.settings import Settings
 from fold_engine.spill_files import SpillFolder, folder_name, home_folder, write_spills
 from fold_engine.text import plural, size_text
 from fold_engine.wording import note
 from fold_projections.core.events import ToolResult
+from fold_projections.core.replaces import OUR_STUBS
 
 _FOLDER_NAME = re.compile(r"session-[0-9a-f]{12}")
 _DAY_MS = 86_400_000
@@ -86,6 +88,17 @@ def spill_long_results(path: Path, settings: Settings) -> Iterator[str]:
                 yield name
 
 
+def respill(path: Path, settings: Settings) -> None:
+    """Writes again the file that each of our stubs names."""
+    with open_log(path) as log:
+        folder = SpillFolder.of(settings, home_of(path), log.header.id)
+    if folder.path.is_dir():
+        replay = replay_log(path, (), cache=False)
+        stubs = [n for n in replay.surface.nodes if n.rewrite and n.rewrite.kind in OUR_STUBS]
+        found = source_of(replay).messages(node.origin for node in stubs)
+        write_spills({folder.file(n.origin, n.tool): found[n.origin].body.text for n in stubs})
+
+
 def _require_safe(folder: Path, home: Path) -> None:
     homes = {Path.home(), *(dsh / part for dsh in (home, dsh_home()) for part in ("", "sessions"))}
     for place in (folder.parent.resolve(), folder.resolve()):
@@ -94,7 +107,7 @@ def _require_safe(folder: Path, home: Path) -> None:
 
 
 def _is_running(log: Path, now: int) -> bool:
-    if now - log.stat().st_mtime * 1000 < _DAY_MS:
+    if now - container(log).stat().st_mtime * 1000 < _DAY_MS:
         return True
     try:
         listed = list_log(log)

@@ -1,4 +1,4 @@
-"""audit, transcript and cost."""
+"""transcript and cost."""
 
 import re
 import sys
@@ -18,31 +18,12 @@ from fold_engine.files import replacing
 from fold_engine.formats.discovery import find_log, find_logs, read_header, with_subagents
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.many import Workers
-from fold_engine.runtime.replay import replay_log
+from fold_engine.runtime.replay import replay_or_salvage, source_of
 from fold_projections.caption import CAPTION
 
 if TYPE_CHECKING:
     from fold_engine.reports.cost import Grouping
     from fold_engine.reports.transcript.entries import Entry
-
-
-@click.command()
-@click.argument("paths", nargs=-1, metavar="[PATH]...")
-@workers_options
-@json_option
-def audit(paths: tuple[str, ...], workers: Workers, as_json: bool) -> None:
-    """Check every byte, and say why a session will not open."""
-    from fold_engine.formats import audit_log
-
-    errors: list[dict[str, str]] = []
-    reports = list(over_logs(workers, audit_log, find_logs(*paths), errors))
-    if as_json:
-        print_json({"sessions": to_json(reports), "errors": errors})
-    else:
-        from fold_engine.cli.render.audit import show_audit
-
-        show_audit(reports)
-    sys.exit(1 if any(not report.resumable for report in reports) else 2 if errors else 0)
 
 
 @click.command()
@@ -82,13 +63,20 @@ def transcript(
 
     chosen = Filter(_turn_range(turns) if turns else None, tools, errors)
     with progress_bar("Replaying") as progress:
-        replay = replay_log(find_log(session), [CAPTION], progress=progress)
+        replay = replay_or_salvage(find_log(session), [CAPTION], progress=progress)
     title = replay.view(CAPTION).title or replay.header.id
     entries = _warn_if_empty(entries_of(replay, chosen))
     is_html = kind == "html" or (not kind and output and output.suffix in (".html", ".htm"))
     document = (documents.html if is_html else documents.markdown)(title, entries)
     if as_json:
-        print_json({"session": replay.header.id, "title": title, "entries": to_json(list(entries))})
+        print_json(
+            {
+                "session": replay.header.id,
+                "title": title,
+                "entries": to_json(list(entries)),
+                "salvage": to_json(source_of(replay).salvage),
+            }
+        )
     elif output:
         if read_header(output):
             raise FoldEngineError(f"{output}: this is a session log. Name another file.")

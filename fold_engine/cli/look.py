@@ -11,7 +11,13 @@ from fold_engine.cli.output import over_logs, print_json, progress_bar, tell
 from fold_engine.formats.discovery import find_log, find_logs
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.registry import select
-from fold_engine.runtime.replay import Replay, replay_document, replay_log, source_of
+from fold_engine.runtime.replay import (
+    Replay,
+    replay_document,
+    replay_log,
+    replay_or_salvage,
+    source_of,
+)
 from fold_engine.settings import load_settings
 
 if TYPE_CHECKING:
@@ -103,15 +109,16 @@ def context(
     path, cache = find_log(session), not no_cache
     with progress_bar("Replaying") as progress:
         at = chosen_seq(path, at, turn, step, cache=cache)
-        result = replay_log(path, (), at, cache=cache, progress=progress)
+        result = replay_or_salvage(path, (), at, cache=cache, progress=progress)
     _warn_if_torn(result)
     changes = None
     if diff or since is not None:
         since = previous_request(path, result.as_of_seq, cache=cache) if since is None else since
-        changes = difference(replay_log(path, (), since, cache=cache), result)
+        changes = difference(replay_or_salvage(path, (), since, cache=cache), result)
     if as_json:
+        more = {"diff": changes, "salvage": source_of(result).salvage}
         print_json(
-            context_document(context_of(result)) | ({"diff": to_json(changes)} if changes else {})
+            context_document(context_of(result)) | {k: to_json(v) for k, v in more.items() if v}
         )
         return
     from fold_engine.cli.render.context import show_context, show_difference

@@ -14,7 +14,8 @@ from fold_engine.errors import FoldEngineError
 # Heading, then module, then the commands in it.
 _COMMANDS = {
     "Look": {"look": "sessions replay context demo", "serve": "serve watch"},
-    "Explain": {"explain": "audit transcript cost"},
+    "Explain": {"explain": "transcript cost"},
+    "Mend": {"mend": "audit repair"},
     "Shrink": {
         "change": "fold folds unfold truncate compact rewind",
         "spill": "spill",

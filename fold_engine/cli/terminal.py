@@ -30,12 +30,13 @@ def console() -> Console:
     return Console(markup=False, emoji=False, highlight=False, width=width)
 
 
-def show(*parts: RenderableType | None) -> None:
+def show(*parts: RenderableType | None, wrap: bool = True) -> None:
+    """Without `wrap`, a path stays on one line, where it can be copied."""
     terminal = console()
     with terminal.capture() as captured:
         for part in parts:
             if part is not None:
-                terminal.print(part)
+                terminal.print(part, soft_wrap=not wrap)
     print("\n".join(line.rstrip(" ") for line in captured.get().split("\n")), end="", flush=True)
 
 

@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from fold_engine.dashboard.web import hub_of, json_route, latest, number, session_of
+from fold_engine.formats import in_their_places
 from fold_engine.reports.cost import Period, cost_of, spent
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.context import difference, previous_request
@@ -41,7 +42,7 @@ async def audit(request: Request) -> Json:
     hub_of(request).changed.send()
     if found is None:
         raise HTTPException(404, "The session is gone.")
-    return {**to_json(found.report)}
+    return {**to_json(*await asyncio.to_thread(in_their_places, [found.report]))}
 
 
 async def simulation(request: Request) -> Json:

@@ -10,6 +10,7 @@ from anyio import to_process
 from fold_engine.dashboard.rows import Audit, Row, Saved, folded_row, header_row
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats import audit_log
+from fold_engine.formats.archive import container
 from fold_engine.formats.logfile import Fingerprint, fingerprint
 from fold_engine.prices import PriceTable
 from fold_engine.runtime.codec import to_json
@@ -67,7 +68,12 @@ class Followed:
             return None
         report = self.audit.report
         stale = self.audit.fingerprint != self.row.fingerprint
-        return {"resumable": report.resumable, "findings": len(report.findings), "stale": stale}
+        return {
+            "opens_now": report.opens_now,
+            "resumable": report.resumable,
+            "findings": len(report.findings),
+            "stale": stale,
+        }
 
     async def refresh(
         self, settings: Settings, served: Sequence[AnyProjection], prices: PriceTable
@@ -79,7 +85,7 @@ class Followed:
                 return
             try:
                 if self._replayer is None or self._replayer.path != self.path:
-                    if self.path.stat().st_size > _LARGE_LOG_BYTES:
+                    if container(self.path).stat().st_size > _LARGE_LOG_BYTES:
                         # In another process, or it would keep the interpreter from everyone else.
                         await to_process.run_sync(
                             _checkpoint, self.path, settings, cancellable=True

@@ -14,6 +14,7 @@ from fold_engine.dashboard.followed import Followed, Signal
 from fold_engine.dashboard.rows import Saved, load_rows, save_rows
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import LastGood
+from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import current_log, logs_in, logs_under, session_root
 from fold_engine.prices import PriceTable, load_prices
 from fold_engine.prices.file import prices_path
@@ -92,11 +93,11 @@ class Hub:
 
     def _logs(self, under: Path | None = None) -> list[Path]:
         if self._is_one_log:
-            return [log] if (log := current_log(self.root)).exists() else []
+            return [log] if container(log := current_log(self.root)).exists() else []
         return logs_under(under or self.root)
 
     async def _watch(self) -> None:
-        folder = self.root.parent if self._is_one_log else session_root(self.root)
+        folder = container(self.root).parent if self._is_one_log else session_root(self.root)
         batches = watchfiles.awatch(
             folder, watch_filter=None, recursive=not self._is_one_log, debounce=DEBOUNCE_MS,
             step=STEP_MS, rust_timeout=TICK_MS, yield_on_timeout=True, stop_event=self.stopping,
@@ -158,7 +159,7 @@ class Hub:
         audited = False
         for session in stale:
             with suppress(FoldEngineError, OSError):
-                quiet_ms = now_ms() - session.path.stat().st_mtime * 1000
+                quiet_ms = now_ms() - container(session.path).stat().st_mtime * 1000
                 if not session.audit or abs(quiet_ms) > QUIET_BEFORE_AUDIT_MS:
                     await session.run_audit()
                     self.changed.send()

@@ -1,14 +1,18 @@
 """Agents' logs: the one way to open one, whichever format it has."""
 
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from typing import cast
 
+from fold_engine.errors import FoldEngineError
 from fold_engine.formats.contract import Format, Log
 from fold_engine.formats.findings import Report
 from fold_engine.formats.logfile import LogFile
+from fold_engine.wording import note
 
 DSH = "dsh"
+SQLITE_MAGIC = b"SQLite format 3\0"
 
 # Each agent's folder here. A format is imported only once it is asked.
 AGENTS = {DSH: "dsh"}
@@ -28,7 +32,16 @@ def open_log(path: Path, *, salvage: bool = False) -> Log:
         raise
 
 
+def in_their_places(reports: Iterable[Report]) -> list[Report]:
+    """With what is wrong in the homes that these logs lie in."""
+    placed = list(reports)
+    for agent in {report.agent for report in placed}:
+        placed = format_named(agent).audit_homes(placed)
+    return placed
+
+
 def audit_log(path: Path) -> Report:
+    """Of the log alone, wherever it lies."""
     file = LogFile(path)
     try:
         return _format_of(file).audit(path)
@@ -38,5 +51,8 @@ def audit_log(path: Path) -> Report:
 
 def _format_of(file: LogFile) -> Format:
     """DSH's says what is wrong with a file that nobody knows, since it may be a damaged one."""
+    file.stream.seek(0)
+    if file.stream.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC:
+        raise FoldEngineError(note("sqlite-store", path=file.path))
     formats = map(format_named, AGENTS)
     return next((known for known in formats if known.recognises(file)), format_named(DSH))

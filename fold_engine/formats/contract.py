@@ -144,3 +144,6 @@ class Format(Protocol):
     def read(self, file: LogFile, *, salvage: bool) -> Log: ...
 
     def audit(self, path: Path) -> Report: ...
+
+    def audit_homes(self, reports: list[Report]) -> list[Report]:
+        """Adds to this format's reports what only the files around a log show."""

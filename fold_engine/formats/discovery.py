@@ -2,15 +2,23 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats import AGENTS, DSH, format_named, open_log
+from fold_engine.formats.archive import container, is_archive, member_folders
+from fold_engine.wording import note
 from fold_projections.core.events import Header
 
+_EXPORT_NAME = re.compile(r"dsh-session-.*\.zip")
+_STORE_NAMES = ("sessions.sqlite", "sessions.sqlite3", "sessions.db")
 _LIST_THEM = "`fold-engine sessions` lists them."
+
+
+_logger = logging.getLogger("fold_engine")
 
 
 def dsh_home() -> Path:
@@ -27,8 +35,38 @@ def logs_under(folder: Path) -> list[Path]:
     found = []
     for parent, folders, names in os.walk(session_root(folder)):
         folders[:] = sorted(set(folders) - {"node_modules", ".git"})
-        found += logs_in(Path(parent), names)
+        found += logs_in(Path(parent), sorted(names))
+        for name in sorted(filter(_EXPORT_NAME.fullmatch, names)):
+            found += _logs_in_found_archive(Path(parent, name))
     return found
+
+
+def _logs_in_archive(archive: Path) -> list[Path]:
+    """The exported session comes first, and then its subagents."""
+    dsh = format_named(DSH)
+    logs = [log for place in member_folders(archive).items() for log in dsh.logs_in(*place)]
+    if not logs:
+        raise FoldEngineError(note("zip-holds-no-log", path=archive))
+    return logs
+
+
+def _logs_in_found_archive(archive: Path) -> list[Path]:
+    try:
+        return _logs_in_archive(archive)
+    except FoldEngineError as error:
+        _logger.warning("%s", error)
+        return []
+
+
+def _searched(folder: Path) -> list[Path]:
+    """A store that we cannot read must not pass for an empty one."""
+    logs = logs_under(folder)
+    for store in (place / name for place in (folder, folder / "sessions") for name in _STORE_NAMES):
+        if store.is_file():
+            if not logs:
+                raise FoldEngineError(note("sqlite-store", path=store))
+            _logger.warning("%s", note("sqlite-store", path=store))
+    return logs
 
 
 def logs_in(folder: Path, names: Sequence[str] | None = None) -> list[Path]:
@@ -59,8 +97,11 @@ def find_logs(*names: str | Path | None) -> list[Path]:
     logs: dict[Path, Path] = {}
     for name in [name for name in names if name] or [_existing_home()]:
         path = Path(name).expanduser()
-        is_folder = name != "latest" and path.is_dir()
-        for log in logs_under(path) if is_folder else [find_log(name)]:
+        if name != "latest" and os.path.isdir(path):  # noqa: PTH112
+            found = _searched(path)
+        else:
+            found = _logs_in_archive(path) if is_archive(path) else [find_log(name)]
+        for log in found:
             logs.setdefault(log.resolve(), log)
     return list(logs.values())
 
@@ -68,7 +109,10 @@ def find_logs(*names: str | Path | None) -> list[Path]:
 def find_root(name: str | None) -> Path:
     """The folder, or the one log, that a PATH argument means."""
     folder = Path(name).expanduser() if name else _existing_home()
-    return folder if name != "latest" and folder.is_dir() else find_log(name or folder)
+    if name == "latest" or not folder.is_dir():
+        return find_log(name or folder)
+    _searched(folder)
+    return folder
 
 
 def find_log(name: str | Path) -> Path:
@@ -77,11 +121,13 @@ def find_log(name: str | Path) -> Path:
         return _latest(_existing_home())
     path = Path(name).expanduser()
     if os.path.isdir(path):  # noqa: PTH112  Unlike Path's, it is False for an impossible name.
-        logs = logs_in(path) or logs_under(path)
+        logs = logs_in(path) or _searched(path)
         if len(logs) != 1:
             raise FoldEngineError(f"{path}: holds {len(logs)} sessions. Name one; {_LIST_THEM}")
         return logs[0]
-    if os.path.exists(path):  # noqa: PTH110
+    if is_archive(path):
+        return _logs_in_archive(path)[0]
+    if os.path.exists(container(path)):  # noqa: PTH110
         return path
     return _by_id(str(name))
 
@@ -133,6 +179,8 @@ def logs_of_project(home: Path, project: Path) -> list[Path]:
 
 
 def _siblings(log: Path) -> list[Path]:
+    if (archive := container(log)) != log:
+        return _logs_in_archive(archive)
     project = log.absolute().parent.parent
     return logs_under(project) if project.name.startswith(("--", "_no-cwd")) else []
 
@@ -141,7 +189,7 @@ def expected_home() -> Path:
     """The DSH home, for work that can go on without one. A mistyped one must not pass unseen."""
     home = dsh_home()
     if not home.is_dir():
-        logging.getLogger("fold_engine").warning("%s: found no DSH home. Check DSH_HOME.", home)
+        _logger.warning("%s: found no DSH home. Check DSH_HOME.", home)
     return home
 
 
@@ -156,7 +204,7 @@ def _existing_home() -> Path:
 
 
 def _latest(home: Path) -> Path:
-    logs = sorted(logs_under(home), key=lambda log: log.stat().st_mtime_ns, reverse=True)
+    logs = sorted(_searched(home), key=lambda log: container(log).stat().st_mtime_ns, reverse=True)
     if not logs:
         raise FoldEngineError(f"{home}: holds no sessions yet. Try `fold-engine demo`.")
     # A subagent at work is not the session that its user means.
@@ -166,7 +214,7 @@ def _latest(home: Path) -> Path:
 
 def _by_id(prefix: str) -> Path:
     home = dsh_home()
-    ids = {log: session_id(log) for log in logs_under(home)}
+    ids = {log: session_id(log) for log in _searched(home)}
     matches = [log for log, name in ids.items() if name == prefix] or [
         log
         for log, name in ids.items()

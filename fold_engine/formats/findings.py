@@ -12,7 +12,7 @@ Severity = Literal["error", "warning", "info"]
 
 @frozen
 class Finding:
-    """The host refuses a log exactly if it has an `error`.
+    """An `error` stops the host that wrote the log, or the newest one.
 
     `row` counts lines from the header's 1. In a compressed log, `offset` is that of the frame.
     """
@@ -30,12 +30,16 @@ class Finding:
 
 @frozen
 class Report:
+    """`resumable` is the verdict of the host that wrote the log, and `opens_now` the newest's."""
+
     path: str
     id: str | None
     format: int | None
     events: int
     resumable: bool
+    opens_now: bool
     findings: list[Finding]
+    agent: str = "dsh"
 
 
 @frozen

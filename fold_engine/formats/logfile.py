@@ -12,6 +12,7 @@ from zlib import crc32
 from attrs import frozen
 
 from fold_engine.errors import BadLog, FoldEngineError
+from fold_engine.formats.archive import container, unpacked
 from fold_engine.formats.blocks import BadBytes, Block, is_compressed, plain_blocks, zstd_blocks
 from fold_engine.wording import note
 
@@ -31,13 +32,15 @@ class Stamp:
 
 def fingerprint(log: Path) -> Fingerprint:
     """Changes whenever a log is written to or replaced."""
-    status = log.stat()
+    status = container(log).stat()
     return f"{_identity(status)}/{status.st_size}/{_changed(status)}"
 
 
 def open_regular_file(path: Path) -> BinaryIO:
     """A pipe or a device could block for ever."""
     try:
+        if (holder := container(path)) != path:
+            return unpacked(holder, path)
         if not stat.S_ISREG(path.stat().st_mode):
             raise FoldEngineError(note("not-a-file", path=path))
         return path.open("rb", buffering=1 << 16)  # Small frames are found by seeking in this.
@@ -48,7 +51,8 @@ def open_regular_file(path: Path) -> BinaryIO:
 class LogFile:
     def __init__(self, path: Path) -> None:
         self.path, self.stream = path, open_regular_file(path)
-        self.stat = os.fstat(self.stream.fileno())
+        self._archive = holder if (holder := container(path)) != path else None
+        self.stat, self.size = self._status(), os.fstat(self.stream.fileno()).st_size
         self.compressed = is_compressed(self.stream)
 
     def close(self) -> None:
@@ -80,13 +84,16 @@ class LogFile:
 
     def continues(self, stamp: Stamp) -> bool:
         """Whether this is the stamped file, untouched or appended to."""
-        now = os.fstat(self.stream.fileno())
+        now = self._status()
         untouched = (now.st_size, _changed(now)) == (stamp.size, stamp.changed)
         return (
             _identity(now) == stamp.identity
             and (untouched or now.st_size > stamp.size)
             and self.stamp(stamp.offset).checksum == stamp.checksum
         )
+
+    def _status(self) -> os.stat_result:
+        return self._archive.stat() if self._archive else os.fstat(self.stream.fileno())
 
 
 def _identity(status: os.stat_result) -> str:

@@ -86,6 +86,10 @@ class Index:
         number, progress = self._run(*find).fetchone()
         return number, progress
 
+    def stored_progress(self, path: Path) -> bytes | None:
+        found = self._run("SELECT progress FROM sources WHERE path = ?", [os.fsencode(path)])
+        return next((progress for (progress,) in found), None)
+
     def set_progress(self, source: int, progress: bytes) -> None:
         self._run("UPDATE sources SET progress = ? WHERE number = ?", [progress, source])
 

@@ -7,15 +7,17 @@ from zlib import crc32
 
 from attrs import evolve, frozen
 
-from fold_engine.errors import FoldEngineError
+from fold_engine.errors import BadLog, FoldEngineError
 from fold_engine.formats import open_log
+from fold_engine.formats.archive import container
 from fold_engine.formats.contract import START, Position
-from fold_engine.formats.logfile import Stamp
+from fold_engine.formats.logfile import Fingerprint, Stamp, fingerprint
 from fold_engine.recall.index import MEMORIES, Document, Index
 from fold_engine.runtime import codec
-from fold_engine.runtime.replay import placing_faults
+from fold_engine.runtime.replay import placing_faults, warn_of_salvage
 from fold_engine.runtime.runner import Runner
 from fold_engine.text import encodable
+from fold_engine.wording import Note
 from fold_projections.core.events import Event, Message, ToolResult
 from fold_projections.core.nodes import Surface
 from fold_projections.memory import Entry
@@ -31,21 +33,31 @@ class Progress:
     stamp: Stamp
     position: Position
     last_seq: int
+    fingerprint: Fingerprint
+    damage: Note | None  # What made us salvage the log.
     surface: str  # Encoded apart, so that an unchanged log is checked without decoding it.
 
 
-def index_logs(index: Index, logs: Sequence[Path]) -> dict[int, Path]:
+@frozen
+class Indexed:
+    path: Path
+    salvaged: bool
+
+
+def index_logs(index: Index, logs: Sequence[Path]) -> dict[int, Indexed]:
     """Each log by its source number. A damaged one is searched as far as it could be read."""
-    index.forget([number for path, number in index.sources().items() if not path.exists()])
+    index.forget(
+        [number for path, number in index.sources().items() if not container(path).exists()]
+    )
     sources = {}
     for path in logs:
         try:
-            _index_log(index, path.resolve())
+            _index_or_salvage(index, path.resolve())
         except FoldEngineError as error:
             if len(logs) == 1 and path.resolve() not in index.sources():
                 raise
             _logger.warning("%s", error)
-        sources[index.progress(path.resolve())[0]] = path
+        sources[index.progress(path.resolve())[0]] = Indexed(path, _is_salvaged(index, path))
     return sources
 
 
@@ -62,11 +74,28 @@ def index_memories(index: Index, entries: Mapping[str, Entry]) -> None:
             )
 
 
-def _index_log(index: Index, path: Path) -> None:
-    with open_log(path) as log, placing_faults(path):
+def _is_salvaged(index: Index, path: Path) -> bool:
+    stored = index.stored_progress(path.resolve())
+    return bool(stored and codec.decode(stored, Progress).damage)
+
+
+def _index_or_salvage(index: Index, path: Path) -> None:
+    stored = index.stored_progress(path)
+    done = codec.decode(stored, Progress) if stored else None
+    if done and done.damage and done.fingerprint == fingerprint(path):
+        return warn_of_salvage(BadLog(done.damage))
+    try:
+        return _index_log(index, path, None)
+    except BadLog as damage:
+        _index_log(index, path, damage.note)
+        return warn_of_salvage(damage)
+
+
+def _index_log(index: Index, path: Path, damage: Note | None) -> None:
+    with open_log(path, salvage=bool(damage)) as log, placing_faults(path):
         source, stored = index.progress(path)
         done = codec.decode(stored, Progress) if stored else None
-        if done and not log.file.continues(done.stamp):
+        if done and (damage or done.damage or not log.file.continues(done.stamp)):
             index.forget([source])
             (source, _), done = index.progress(path), None
         if done and done.stamp.size == log.file.stat.st_size:
@@ -90,6 +119,8 @@ def _index_log(index: Index, path: Path) -> None:
                 log.file.stamp(position.offset),
                 position,
                 last_seq,
+                fingerprint(path),
+                damage,
                 codec.encode(surface, Surface).decode(),
             )
             index.set_progress(source, codec.encode(progress, Progress))

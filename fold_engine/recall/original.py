@@ -9,7 +9,7 @@ from sys import maxsize
 from attrs import frozen
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.runtime.replay import replay_log, source_of
+from fold_engine.runtime.replay import replay_log, replay_or_salvage, source_of
 from fold_engine.wording import note
 from fold_projections.core.events import ToolResult
 
@@ -33,11 +33,16 @@ def original_page(
     path: Path, seq: int, first_line: int = 1, lines: int = PAGE_LINES, max_chars: int = maxsize
 ) -> Page:
     """The seq of a stub gives its original."""
-    messages = source_of(replay_log(path, ())).messages
+    source = source_of(replay_or_salvage(path, ()))
+    messages = source.messages
     if not (message := messages([seq]).get(seq)):
         raise FoldEngineError(note("not-a-message", seq=seq))
     if isinstance(message, ToolResult) and message.replaces:
-        seq = replay_log(path, (), seq).surface.nodes.between(seq, seq)[0].origin
+        seq = (
+            replay_log(path, (), seq, salvage=bool(source.salvage))
+            .surface.nodes.between(seq, seq)[0]
+            .origin
+        )
         message = messages([seq])[seq]
     parts = re.findall(
         rf"[^\n]{{0,{_LONGEST_LINE}}}\n|[^\n]{{1,{_LONGEST_LINE}}}", message.body.readable

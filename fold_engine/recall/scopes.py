@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
+from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import (
     expected_home,
     find_logs,
@@ -37,7 +38,7 @@ def one_log(scope: Scope, session: str | None = None) -> Path:
         raise FoldEngineError(
             f"There is no session {session or 'at all'} in what may be searched here."
         )
-    return max(logs, key=lambda log: log.stat().st_mtime_ns)
+    return max(logs, key=lambda log: container(log).stat().st_mtime_ns)
 
 
 def _is_called(log: Path, prefix: str) -> bool:

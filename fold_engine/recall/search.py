@@ -12,7 +12,7 @@ from fold_engine.formats import open_log
 from fold_engine.policies.memory import Projects, weight
 from fold_engine.recall import journal
 from fold_engine.recall.index import MEMORIES, Document, Index, with_index
-from fold_engine.recall.indexing import index_logs, index_memories
+from fold_engine.recall.indexing import Indexed, index_logs, index_memories
 from fold_engine.recall.words import query_terms, snippet
 from fold_engine.settings.definition import Memory
 from fold_engine.text import encodable
@@ -56,7 +56,7 @@ def search(query: str, scope: Scope, *, limit: int = 10, everything: bool = Fals
     terms, entries = query_terms(query), journal.read().entries
     weights = {name: weight(e, scope.projects, scope.memory, now) for name, e in entries.items()}
 
-    def rank(index: Index) -> tuple[dict[int, Path], list[Document]]:
+    def rank(index: Index) -> tuple[dict[int, Indexed], list[Document]]:
         logs = index_logs(index, scope.logs)
         index_memories(index, entries)
         exact = index.find([*logs, MEMORIES], "name = ?", query)
@@ -83,7 +83,7 @@ def search(query: str, scope: Scope, *, limit: int = 10, everything: bool = Fals
 def grep(needle: str, logs: Sequence[Path]) -> Iterator[Hit]:
     """Lines of hidden originals, newest first. `needle` is plain text, so it cannot hang."""
 
-    def hidden(index: Index) -> tuple[dict[int, Path], list[Document]]:
+    def hidden(index: Index) -> tuple[dict[int, Indexed], list[Document]]:
         sources = index_logs(index, logs)
         return sources, index.find(sources, "hidden")
 
@@ -103,8 +103,8 @@ def _each_once(documents: Iterable[Document]) -> Iterable[Document]:
     return first.values()
 
 
-def _texts(path: Path, documents: list[Document]) -> list[tuple[str, Document, str]]:
-    with open_log(path) as log:
+def _texts(source: Indexed, documents: list[Document]) -> list[tuple[str, Document, str]]:
+    with open_log(source.path, salvage=source.salvaged) as log:
         seqs = [d.seq for d in documents if d.seq is not None]
         found = log.messages(seqs, {d.start: d.offset for d in documents})
     return [(log.header.id, d, found[d.seq].body.readable) for d in documents if d.seq in found]

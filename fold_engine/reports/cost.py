@@ -11,7 +11,7 @@ from attrs import Factory, astuple, define, evolve, frozen
 
 from fold_engine.prices import PriceTable
 from fold_engine.runtime.listing import as_tree
-from fold_engine.runtime.replay import Replay, replay_log
+from fold_engine.runtime.replay import Replay, replay_or_salvage, source_of
 from fold_projections.caption import CAPTION
 from fold_projections.core.events import Header
 from fold_projections.spend import SPEND, Cause, Minute, SpendView
@@ -27,6 +27,7 @@ class Spent:
     header: Header
     title: str | None
     view: SpendView
+    salvaged: bool
 
 
 @frozen
@@ -79,6 +80,7 @@ class Cost:
     rows: list[CostRow]
     unpriced_models: list[str]
     misses: list[DearMiss]
+    salvaged: list[str]  # The sessions whose logs are damaged, and were read as far as can be.
 
 
 @define
@@ -101,11 +103,16 @@ class _Sum:
 
 
 def spent_in(path: Path) -> Spent:
-    return spent(replay_log(path, [SPEND, CAPTION]))
+    return spent(replay_or_salvage(path, [SPEND, CAPTION]))
 
 
 def spent(replay: Replay) -> Spent:
-    return Spent(replay.header, replay.view(CAPTION).title, replay.view(SPEND))
+    return Spent(
+        replay.header,
+        replay.view(CAPTION).title,
+        replay.view(SPEND),
+        bool(source_of(replay).salvage),
+    )
 
 
 def cost_of(logs: Iterable[Spent], by: Grouping, prices: PriceTable, period: Period) -> Cost:
@@ -136,7 +143,13 @@ def cost_of(logs: Iterable[Spent], by: Grouping, prices: PriceTable, period: Per
     misses = sorted(
         _misses(sessions.values(), prices, period), key=lambda m: (-(m.usd or 0), -m.tokens)
     )
-    return Cost(total.row("total"), rows, sorted(total.unpriced_models), misses[:_MISSES_SHOWN])
+    return Cost(
+        total.row("total"),
+        rows,
+        sorted(total.unpriced_models),
+        misses[:_MISSES_SHOWN],
+        [n for n, s in sessions.items() if s.salvaged],
+    )
 
 
 def _each_once(logs: Iterable[Spent]) -> dict[str, Spent]:

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from attrs import asdict, frozen
 
-from fold_engine.errors import FoldEngineError
+from fold_engine.errors import BadLog, FoldEngineError
 from fold_engine.formats import open_log
 from fold_engine.formats.contract import START, Messages
 from fold_engine.runtime.checkpoints import Checkpoints
 from fold_engine.runtime.codec import to_json
-from fold_engine.runtime.replay import Replay, replay_log, source_of
+from fold_engine.runtime.replay import Replay, replay_or_salvage, source_of
 from fold_engine.wording import note
 from fold_projections.core.events import Answer, Attempt, Message, TurnStart
 from fold_projections.core.jsontext import Json
@@ -84,7 +84,7 @@ def difference(earlier: Replay, later: Replay) -> Difference:
 
 def previous_request(path: Path, as_of_seq: int, *, cache: bool = True) -> int:
     """The seq that the last request answered by `as_of_seq` was built at, or -1."""
-    latest = replay_log(path, [TIMELINE], as_of_seq, cache=cache).view(TIMELINE).requests
+    latest = replay_or_salvage(path, [TIMELINE], as_of_seq, cache=cache).view(TIMELINE).requests
     return latest[-1].seq - 1 if latest else -1
 
 
@@ -97,13 +97,17 @@ def chosen_seq(
         raise FoldEngineError("A step needs its turn. Give that too.")
     if at is not None:
         raise FoldEngineError("Give a seq, or a turn with an optional step, but not both.")
-    return _request_seq(path, turn, 1 if step is None else step, cache=cache)
+    step = 1 if step is None else step
+    try:
+        return _request_seq(path, turn, step, cache=cache)
+    except BadLog:
+        return _request_seq(path, turn, step, cache=False, salvage=True)
 
 
-def _request_seq(path: Path, turn: int, step: int, *, cache: bool) -> int:
+def _request_seq(path: Path, turn: int, step: int, *, cache: bool, salvage: bool = False) -> int:
     """The seq just before a step's answer, or before its last attempt if it got none."""
     found = None
-    with open_log(path) as log:
+    with open_log(path, salvage=salvage) as log:
         start = Checkpoints(path, ()).before_turn(log.file, turn) if cache else START
         for event in log.scan(lambda kind, _: kind in (Answer, Attempt, TurnStart), start):
             if isinstance(event, TurnStart) and event.turn > turn:

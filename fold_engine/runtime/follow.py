@@ -7,6 +7,7 @@ from pathlib import Path
 import watchfiles
 
 from fold_engine.errors import FoldEngineError
+from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import current_log
 from fold_engine.formats.logfile import fingerprint
 from fold_engine.runtime.replay import Replay, Replayer
@@ -21,12 +22,12 @@ def follow(path: Path, projections: Sequence[AnyProjection]) -> Generator[Replay
     """Moves on to a new generation, and ends when the session is deleted."""
     replayer, shown = Replayer(path, projections), None
     changes = watchfiles.watch(
-        path.resolve().parent, watch_filter=None, recursive=False, debounce=DEBOUNCE_MS,
+        container(path).resolve().parent, watch_filter=None, recursive=False, debounce=DEBOUNCE_MS,
         step=STEP_MS, rust_timeout=TICK_MS, yield_on_timeout=True,
     )  # fmt: skip
     seen = None
     try:
-        while path.exists():
+        while container(path).exists():
             if (now := (path, fingerprint(path))) != seen:
                 seen, replay = now, replayer.advance()
                 if replay.views != shown:

@@ -54,7 +54,7 @@ class Lane:
                 if scan.settled:
                     self._settle(file, scan.position, runner)
                 if progress:
-                    progress(file.stream.tell(), file.stat.st_size)
+                    progress(file.stream.tell(), file.size)
         finally:
             if self._settled.states:
                 self._stamp = file.stamp(self._settled.position.offset)

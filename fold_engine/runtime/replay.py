@@ -1,5 +1,6 @@
 """Folding a log file: from the nearest checkpoint, up to any seq, and on as it grows."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -178,6 +179,30 @@ def replay_log(
     if at is not None and result.as_of_seq < at and not salvage:
         raise no_such_seq(path, at, result.as_of_seq)
     return result
+
+
+def replay_or_salvage(
+    path: Path,
+    projections: Sequence[AnyProjection],
+    at: int | None = None,
+    *,
+    cache: bool = True,
+    progress: Progress | None = None,
+) -> Replay:
+    """As far as a damaged log can be read, with a warning."""
+    try:
+        return replay_log(path, projections, at, cache=cache, progress=progress)
+    except BadLog as damage:
+        try:
+            replay = replay_log(path, projections, at, salvage=True)
+        except BadLog:
+            raise damage from None
+        warn_of_salvage(damage)
+        return replay
+
+
+def warn_of_salvage(damage: BadLog) -> None:
+    logging.getLogger("fold_engine").warning("%s", note("salvaged", damage=damage.note.statement))
 
 
 def narrowed(replay: Replay, names: Sequence[str]) -> Replay:

@@ -70,9 +70,11 @@ def catalog(language: str) -> Mapping[str, Mapping[str, str]]:
 
 
 class _Counting(Formatter):
-    """Also spells `{count:result}` as "1 result" or "2 results"."""
+    """Also spells `{count:result}` as "1 result" or "2 results", and `{count:times}`."""
 
     def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec == "times":
+            return "once" if value == 1 else f"{value:,} times"
         is_noun = len(format_spec) > 1 and format_spec[0].isalpha()
         return plural(value, format_spec) if is_noun else format(value, format_spec)
 

@@ -1,18 +1,8 @@
-"""Seeded damage to a healthy log, and our verdict on it beside the host's.
+"""Seeded damage to a healthy log."""
 
-python -m tests.support.mutants FIRST_SEED-LAST_SEED LOG...
-"""
-
-import sys
-import tempfile
-from collections import Counter
 from copy import deepcopy
-from pathlib import Path
 from random import Random
 
-from fold_engine.formats import audit_log
-from tests.support import reference
-from tests.support.host import Host, HostRefused
 from tests.support.script import frame, line, write_rows
 
 _OTHER_VALUES = [None, 0, 7, -1, 1.5, "", "other", True, [], {}]
@@ -93,6 +83,8 @@ def mutate(rows, seed, path):
             "stop",
         ]
     )
+    if any("seq0" in row for row in rows):
+        how = rng.choice(["cut", "corrupt", "stop", "remove", "retype"])
     kind = rng.choice(sorted({row["type"] for row in rows[1:-1]}))
     index = rng.choice([i for i, row in enumerate(rows[:-1]) if i and row["type"] == kind])
     row, detail = rows[index], ""
@@ -124,34 +116,3 @@ def mutate(rows, seed, path):
         data[place] ^= 1 << rng.randrange(8)
     path.write_bytes(data[:place] if how == "cut" else data)
     return f"seed {seed}: {how} {kind} at {index - 1} {detail}"
-
-
-def verdicts(host, logs, seeds, folder):
-    """For each seed: the mutant, our report, and the host's refusal or None."""
-    healthy = [reference.read_rows(log) for log in logs]
-    for seed in seeds:
-        mutant = folder / "mutant.zstd"
-        description = mutate(healthy[seed % len(healthy)], seed, mutant)
-        try:
-            host.next_request(mutant)
-            refusal = None
-        except HostRefused as error:
-            refusal = str(error)
-        yield description, audit_log(mutant), refusal
-
-
-if __name__ == "__main__":
-    first, last = map(int, sys.argv[1].split("-"))
-    tally = Counter()
-    with tempfile.TemporaryDirectory() as name, Host(Path(name)) as host:
-        for description, report, refusal in verdicts(
-            host, map(Path, sys.argv[2:]), range(first, last), Path(name)
-        ):
-            tally[f"we say {report.resumable}, the host {refusal is None}"] += 1
-            if report.resumable != (refusal is None):
-                print(
-                    description,
-                    "|",
-                    refusal[-170:] if refusal else f"ONLY WE: {report.findings[-1]}",
-                )
-    print(dict(tally))

@@ -10,8 +10,9 @@ import time
 from tests.support.commands import attempt
 
 _PROCESSES = multiprocessing.get_context("forkserver")
+_PRELOADED = "cli.change cli.memory cli.recall cli.mend cli.render.repair actions.unrepair"
 _PROCESSES.set_forkserver_preload(
-    [__name__, "tomlkit", *(f"fold_engine.cli.{name}" for name in ("change", "memory", "recall"))]
+    [__name__, "tomlkit", *(f"fold_engine.{name}" for name in _PRELOADED.split())]
 )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from rich.padding import Padding
 from rich.text import Text
 
 from fold_engine.cli.terminal import heading, show, table
@@ -15,13 +14,26 @@ _COLOURS = {"error": "red", "warning": "yellow", "info": "dim"}
 def show_audit(reports: Sequence[Report]) -> None:
     for report in reports:
         if report.findings:
-            verdict = "opens" if report.resumable else "will not open"
-            show(heading(report.path, verdict), *map(_finding, report.findings))
-    broken = sum(not report.resumable for report in reports)
-    warned = sum(report.resumable and bool(report.findings) for report in reports)
+            show(
+                heading(report.path, _verdict(report)), *map(_finding, report.findings), wrap=False
+            )
+    broken = sum(not report.opens_now for report in reports)
+    warned = sum(report.opens_now and bool(report.findings) for report in reports)
     healthy = len(reports) - broken - warned
     counts = f"{healthy} healthy, {warned} with warnings, {broken} that will not open"
     show(heading(plural(len(reports), "session"), counts))
+    if broken:
+        show("`fold-engine repair` with the same PATH previews a repair.")
+
+
+def _verdict(report: Report) -> str:
+    if report.opens_now:
+        return "opens"
+    is_only_too_old = report.resumable and any(f.code == "upgrade-refused" for f in report.findings)
+    return (
+        "will not open in the current DSH"
+        + ", though the one that wrote it would" * is_only_too_old
+    )
 
 
 def show_salvage(salvage: Salvage) -> None:
@@ -37,14 +49,13 @@ def show_salvage(salvage: Salvage) -> None:
         show(table(">row,>seqs,*set aside", rows))
 
 
-def _finding(finding: Finding) -> Padding:
+def _finding(finding: Finding) -> Text:
     parts = {"seq": finding.seq, "row": finding.row, "byte": finding.offset, "by": finding.plugin}
     place = ", ".join(f"{name} {value}" for name, value in parts.items() if value is not None)
     said = finding.message.statement
-    text = Text.assemble(
-        (f"{finding.severity} {finding.code}", _COLOURS[finding.severity]),
+    return Text.assemble(
+        (f"  {finding.severity} {finding.code}", _COLOURS[finding.severity]),
         (f"  {one_line(place)}\n", "dim"),
-        one_line(said[:1].upper() + said[1:]) + ".\n",
-        (str(finding.advice), "dim"),
+        f"    {one_line(said[:1].upper() + said[1:])}.\n",
+        (f"    {one_line(str(finding.advice))}", "dim"),
     )
-    return Padding(text, (0, 0, 0, 2))

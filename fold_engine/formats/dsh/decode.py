@@ -258,21 +258,24 @@ def _copy(message: Json) -> e.Copy | None:
     return read_copy(name) if type(name) is str and name.startswith(COPY_PREFIX) else None
 
 
-def usage_of(usage: Json | None) -> e.Usage | None:
-    if usage is None:
+def usage_of(usage: Any) -> e.Usage | None:
+    """None if it cannot be read, since the host goes on without it too."""
+    try:
+        uncached, output = usage["inputTokens"], usage["outputTokens"]
+    except (TypeError, KeyError):
         return None
-    uncached, output = usage["inputTokens"], usage["outputTokens"]
     read = usage.get("cacheReadTokens", 0)
     written = usage.get("cacheWriteTokens", 0)
     if not type(uncached) is type(read) is type(written) is type(output) is int:
-        raise TypeError
+        return None
     return e.Usage(uncached, read, written, output)
 
 
 def _streamed_usage(data: Json) -> e.Usage | None:
     for item in reversed(data.get("stream", ())):
-        if item["type"] == "chunk" and item["chunk"]["type"] == "usage":
-            return usage_of(item["chunk"]["usage"])
+        match item:
+            case {"type": "chunk", "chunk": {"type": "usage", "usage": usage}}:
+                return usage_of(usage)
     return None
 
 

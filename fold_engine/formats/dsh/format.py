@@ -6,7 +6,7 @@ from pathlib import Path
 from fold_engine.errors import BadLog
 from fold_engine.formats.contract import HostRules, Log
 from fold_engine.formats.dsh.header import is_header
-from fold_engine.formats.dsh.layout import dsh_home, newest_log
+from fold_engine.formats.dsh.layout import dsh_home, is_project, is_stray_name, newest_log
 from fold_engine.formats.dsh.reader import DshLog
 from fold_engine.formats.findings import Report
 from fold_engine.formats.logfile import LogFile
@@ -31,6 +31,8 @@ def session_root(folder: Path) -> Path:
 
 
 def logs_in(folder: Path, names: Sequence[str]) -> list[Path]:
+    if is_project(folder) and folder.parent.name == "sessions":
+        return [folder / name for name in names if is_stray_name(name)]
     return [log] if (log := newest_log(folder, names)) else []
 
 
@@ -53,3 +55,9 @@ def audit(path: Path) -> Report:
     from fold_engine.formats.dsh.audit import validate_log
 
     return validate_log(path)[0]
+
+
+def audit_homes(reports: list[Report]) -> list[Report]:
+    from fold_engine.formats.dsh.audit.homes import with_home_findings
+
+    return with_home_findings(reports)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from io import BytesIO
 from itertools import chain, count, islice
 from typing import BinaryIO, Literal
 
@@ -10,6 +11,7 @@ from attrs import frozen
 
 from fold_engine.formats.blocks import (
     MAGIC,
+    MAX_LINE_BYTES,
     BadBytes,
     LineSplitter,
     Piece,
@@ -42,8 +44,9 @@ class Damage:
     fatal: bool
 
 
-def every_line(file: BinaryIO) -> Iterator[Line | Damage]:
-    return _framed(file) if is_compressed(file) else _plain(file)
+def every_line(file: BinaryIO, *, unverified: bool = False) -> Iterator[Line | Damage]:
+    """With `unverified`, also what a damaged frame still unzips to, which may be garbled."""
+    return _framed(file, unverified) if is_compressed(file) else _plain(file)
 
 
 def _plain(file: BinaryIO) -> Iterator[Line | Damage]:
@@ -61,7 +64,7 @@ def _plain(file: BinaryIO) -> Iterator[Line | Damage]:
         yield Damage("torn-tail", offset, note("line-unfinished"), False)
 
 
-def _framed(file: BinaryIO) -> Iterator[Line | Damage]:
+def _framed(file: BinaryIO, unverified: bool) -> Iterator[Line | Damage]:
     decompressor = zstandard.ZstdDecompressor()
     splitter = LineSplitter()
     numbers = count(1)
@@ -84,13 +87,21 @@ def _framed(file: BinaryIO) -> Iterator[Line | Damage]:
                 for line in splitter.feed(piece.data, frame):
                     yield Line(line, next(numbers), frame, True)
         except BadBytes as error:
+            following = _next_frame(file, frame + 1)
             if _is_cut(file, frame, size):
                 lines = _whole_lines(splitter, frame_pieces(decompressor, file, frame), frame)
                 yield from (Line(line, next(numbers), frame, False) for line in lines)
                 yield Damage("torn-tail", frame, note("frame-torn"), False)
-                return
+                if not (unverified and following):
+                    return
+                splitter, offset = LineSplitter(), following  # The frame's size was what broke.
+                continue
             yield Damage("bad-frame", frame, error.note, True)
-            splitter, offset = LineSplitter(), _next_frame(file, frame + 1) or size
+            if unverified and offset == frame:
+                pieces = frame_pieces(decompressor, _unchecked(file, frame, following or size), 0)
+                lines = _whole_lines(splitter, pieces, frame)
+                yield from (Line(line, next(numbers), frame, False) for line in lines)
+            splitter, offset = LineSplitter(), following or size
     if splitter.pending:
         yield Damage("torn-tail", frame, note("record-torn"), True)
 
@@ -99,6 +110,13 @@ def _whole_lines(splitter: LineSplitter, pieces: Iterable[Piece], frame: int) ->
     with suppress(BadBytes):
         for piece in pieces:
             yield from splitter.feed(piece.data, frame)
+
+
+def _unchecked(file: BinaryIO, start: int, end: int) -> BinaryIO:
+    """A frame with its magic number put right, and told that it has no checksum."""
+    file.seek(start + len(MAGIC))
+    rest = file.read(max(0, min(end - start - len(MAGIC), MAX_LINE_BYTES)))
+    return BytesIO(MAGIC + bytes(flags & ~4 for flags in rest[:1]) + rest[1:])
 
 
 def _is_cut(file: BinaryIO, offset: int, size: int) -> bool:

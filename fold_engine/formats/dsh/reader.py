@@ -102,7 +102,7 @@ class _Scan(Scan):
 
 def _header_of(file: LogFile) -> Header:
     if not file.first_line:
-        why = note("no-whole-header" if file.stat.st_size else "log-is-empty")
+        why = note("no-whole-header" if file.size else "log-is-empty")
         raise BadLog.at(file.path, "line", 1, why)
     return parse_header(file.path, file.first_line)
 

@@ -44,7 +44,7 @@ export function auditCard(id) {
   const findings = h('')
   const load = () => fillLater(findings, async () => {
     const report = await api(`${sessionPath(id)}/audit`)
-    const verdict = report.resumable ? h('p.good', t('DSH will open this session.')) : h('p.error', t('DSH will not open this session.'))
+    const verdict = report.opens_now ? h('p.good', t('DSH will open this session.')) : h('p.error', t('DSH will not open this session.'))
     return [verdict, report.findings.map(f =>
       h('p', badge(f.code, f.severity), ` ${f.seq == null ? '' : `#${f.seq} `}${f.message}. `, h('span.faint', f.plugin && `(${f.plugin}) `, f.advice)))]
   })

@@ -57,6 +57,6 @@ export function stateBadge({ error, loading, running }) {
 
 function auditVerdict(audit) {
   if (!audit) return h('span.faint', t('pending'))
-  const [words, style] = !audit.resumable ? [t('will not open'), 'error'] : audit.findings ? [t('warnings'), 'warning'] : [t('healthy'), 'good']
+  const [words, style] = !audit.opens_now ? [t('will not open'), 'error'] : audit.findings ? [t('warnings'), 'warning'] : [t('healthy'), 'good']
   return audit.stale ? h('span.faint', t('{0} (stale)', words)) : h(`span.${style}`, words)
 }

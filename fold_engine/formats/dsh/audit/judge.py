@@ -3,6 +3,7 @@
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,38 +11,62 @@ from typing import Any, BinaryIO
 import orjson
 from attrs import evolve
 
-from fold_engine.formats.dsh.audit.faults import Fault, advice
+from fold_engine.formats.dsh.audit.faults import NEVER, Fault, advice
 from fold_engine.formats.dsh.audit.schema import header_shape
+from fold_engine.formats.dsh.audit.sendable import Sendable
 from fold_engine.formats.dsh.audit.shapes import misfit
+from fold_engine.formats.dsh.audit.upgrade import Upgrade
 from fold_engine.formats.dsh.audit.validator import Validator
+from fold_engine.formats.dsh.branch import span_of
+from fold_engine.formats.dsh.decode import MALFORMED
 from fold_engine.formats.dsh.frames import Damage, Line, every_line
 from fold_engine.formats.dsh.header import NEWEST_FORMAT, header_of
+from fold_engine.formats.dsh.layout import root_of
+from fold_engine.formats.dsh.messages import message_of
 from fold_engine.formats.findings import Finding, Report
 from fold_engine.formats.logfile import open_regular_file
 from fold_engine.wording import Note, note
-from fold_projections.core.jsontext import loads_or_none
+from fold_projections.core.jsontext import Json, loads_or_none
 
 _MAX_FINDINGS = 100  # Of each code and severity.
+_UPGRADE = "upgrade-refused"
 
 
-def validate_log(path: Path) -> tuple[Report, Validator | None]:
-    """The report, and the validator as it stands at the log's end, if it has a header."""
+def validate_log(
+    path: Path, *, home: Path | None = None, first_error_only: bool = False
+) -> tuple[Report, Validator | None]:
+    """The report, and the validator as it stands at the end, if the log has a header.
+
+    Images are looked up in `home`, which defaults to the one that the log lies in.
+    """
+    root = root_of(path)
     with open_regular_file(path) as file:
         lines = every_line(file)
         first = list(islice(lines, 2))
         validator, findings = _read_header(first)
         if validator is None:
-            return Report(str(path), None, None, 0, False, findings), None
+            return Report(str(path), None, None, 0, False, False, findings), None
+        assert isinstance(first[0], Line)
+        reading = _Reading(path, validator, first[0], home or (root.parent if root else None))
         counts = Counter[tuple[str, str]]()
-        for finding in _row_findings(path, validator, chain(first[1:], lines)):
+        for finding in reading.findings(chain(first[1:], lines)):
+            if finding.code == "seq-overlap" and finding.seq is not None:
+                findings = _outside_branch(findings, finding.seq)
             counts[kind := (finding.code, finding.severity)] += 1
             findings += [finding] if counts[kind] <= _MAX_FINDINGS else []
-        findings += [_located(finding, file) for finding in validator.finish()]
-    header = validator.header
-    resumable = all(f.severity != "error" for f in findings)
+            if first_error_only and finding.severity == "error":
+                break
+        findings = _located(findings, file)
+    header, errors = validator.header, {f.code for f in findings if f.severity == "error"}
+    verdicts = not errors - {_UPGRADE}, not errors
     return Report(
-        str(path), header.id, header.format, validator.next_seq, resumable, findings
+        str(path), header.id, header.format, validator.next_seq, *verdicts, findings
     ), validator
+
+
+def _outside_branch(findings: list[Finding], seq: int) -> list[Finding]:
+    """An overlap from `seq` on explains whatever was wrong in the events that it repeats."""
+    return [f for f in findings if f.seq is None or f.seq < seq or f.code == "seq-overlap"]
 
 
 def _read_header(first: list[Line | Damage]) -> tuple[Validator | None, list[Finding]]:
@@ -72,39 +97,96 @@ def _read_header(first: list[Line | Damage]) -> tuple[Validator | None, list[Fin
     return validator, []
 
 
-def _row_findings(
-    path: Path, validator: Validator, lines: Iterator[Line | Damage]
-) -> Iterator[Finding]:
-    may_drop_tail, seen_blank = True, False
-    for line in lines:
-        if isinstance(line, Damage):
-            yield _of_damage(line)
-            if line.code == "bad-frame":
-                validator.lose_history()
-            continue
+class _Reading:
+    """One pass over the rows after the header."""
+
+    def __init__(self, path: Path, validator: Validator, header: Line, home: Path | None) -> None:
+        self._path, self._validator, self._sendable = path, validator, Sendable(home)
+        row = loads_or_none(header.data.removeprefix(BOM_UTF8))
+        self._upgrade = Upgrade(row) if validator.header.format < NEWEST_FORMAT else None
+        self._message_ids: set[int] = set()
+        self._is_in_sequence, self._seen_blank = True, False
+
+    def findings(self, lines: Iterator[Line | Damage]) -> Iterator[Finding]:
+        validator = self._validator
+        for line in lines:
+            if isinstance(line, Damage):
+                yield _of_damage(line)
+                if line.code == "bad-frame":
+                    validator.lose_history()
+            elif findings := self._of_line(line):
+                yield from (evolve(f, row=line.number, offset=line.offset) for f in findings)
+                if findings[0].cut_on_resume:
+                    break
+        findings = validator.finish()
+        findings += [validator.finding(f, None) for f in self._sendable.faults(validator.surface)]
+        yield from self._with_refusal(
+            findings, self._upgrade.finish() if self._upgrade else None, None
+        )
+
+    def _of_line(self, line: Line) -> list[Finding]:
+        validator = self._validator
         row: Any
         try:
-            row, suspect = orjson.loads(line.data), False
+            row = orjson.loads(line.data)
         except orjson.JSONDecodeError:
-            row, suspect = loads_or_none(line.data), True
+            if type(row := loads_or_none(line.data)) is dict:
+                self._sendable.note_surrogate(row)
         is_blank = row is None and line.data.isspace()
         fault = (
             Fault("bad-event", note("line-blank")) if is_blank else validator.envelope_fault(row)
         )
-        if fault and may_drop_tail:
-            if not line.sealed and not _ends_a_turn_from(path, line.number):
-                yield _dropped_tail(validator.finding(fault, row), line)
-                return
-            may_drop_tail = False
+        if fault and self._is_in_sequence:
+            if not line.sealed and not _ends_a_turn_from(self._path, line.number):
+                dropped = [_dropped_tail(validator.finding(fault, row), line)]
+                refusal = self._upgrade.check_dropped(row) if self._upgrade else None
+                return self._with_refusal(dropped, refusal, row)
+            self._is_in_sequence = False
         if fault and is_blank:
-            findings = [] if seen_blank else [validator.finding(fault, row)]
-            seen_blank = True
-        else:
-            findings = validator.check_event(row, fault)
-        if suspect and type(row) is dict:
-            findings += validator.check_text(row)
-        for finding in findings:
-            yield evolve(finding, row=line.number, offset=line.offset)
+            seen, self._seen_blank = self._seen_blank, True
+            return [] if seen else [validator.finding(fault, row)]
+        findings = validator.check_event(row, fault)
+        if fault:
+            self._upgrade = None  # No host gets this far.
+            return findings
+        if "surfaceOp" in row and (repeated := self._note_message(row, line)):
+            findings = findings or [validator.finding(repeated, row)]
+        return (
+            self._with_refusal(findings, self._upgrade.check(row), row)
+            if self._upgrade
+            else findings
+        )
+
+    def _note_message(self, row: Json, line: Line) -> Fault | None:
+        with suppress(*MALFORMED):
+            if b'"image"' in line.data:
+                self._sendable.note_images(row)
+            if row["surfaceOp"] == "append" and self._is_in_sequence:
+                name = message_of(row)["id"]
+                if hash(name) in self._message_ids:
+                    return Fault(
+                        "repeated-id", note("message-id-repeated", id=str(name)), since=NEVER
+                    )
+                self._message_ids.add(hash(name))
+        return None
+
+    def _with_refusal(
+        self, findings: list[Finding], fault: Fault | None, row: Any
+    ) -> list[Finding]:
+        """Only the first refusal to migrate is known. A log that no host loads has none."""
+        if self._upgrade is None or not (fault or findings):
+            return findings
+        if any(
+            finding.severity == "error" and finding.code != "bad-attachment" for finding in findings
+        ):
+            self._upgrade = None
+        elif fault:
+            self._upgrade = None
+            refusal = self._validator.finding(fault, row)
+            # It says all that a warning of the same fault would.
+            findings = [f for f in findings if f.message != fault.note or f.cut_on_resume]
+            return [*findings, evolve(refusal, message=note("upgrade-refused", fault.note))]
+        return findings
 
 
 def _of_damage(damage: Damage) -> Finding:
@@ -135,12 +217,19 @@ def _ends_a_turn_from(path: Path, number: int) -> bool:
         return any(row.get("type") == "turn/end" for row, _ in rows)
 
 
-def _located(finding: Finding, file: BinaryIO) -> Finding:
-    if finding.seq is not None:
-        for row, line in _rows(file, 2):
-            if row.get("seq") == finding.seq:
-                return evolve(finding, row=line.number, offset=line.offset)
-    return finding
+def _located(findings: list[Finding], file: BinaryIO) -> list[Finding]:
+    """With a place for those that only the end of the log showed."""
+    lost = {f.seq for f in findings if f.seq is not None and f.row is None}
+    places: dict[int | None, dict[str, Any]] = {}
+    for line in every_line(file) if lost else ():
+        if isinstance(line, Line) and (seq := span_of(line.data)[0]) in lost:
+            lost -= {seq}
+            places[seq] = {"row": line.number, "offset": line.offset}
+            if not lost:
+                break
+    return [
+        evolve(f, **places[f.seq]) if f.row is None and f.seq in places else f for f in findings
+    ]
 
 
 def _rows(file: BinaryIO, first_number: int) -> Iterator[tuple[Any, Line]]:

@@ -1,13 +1,17 @@
 """The order of turns, steps, tool calls, retries and compactions. Only v4 hosts enforce it."""
 
+import re
 from typing import Any
 
 from attrs import Factory, define, frozen
 
 from fold_engine.formats.dsh.audit.faults import Fault
-from fold_engine.formats.dsh.messages import message_of
+from fold_engine.formats.dsh.messages import blocks_of, message_of, text_of
+from fold_engine.text import digest
 from fold_engine.wording import note
 from fold_projections.core.jsontext import Json
+
+_UNSTARTED_TEXT_DIGEST = "613f8e88c4324029"  # The host accepts no other words.
 
 
 @frozen
@@ -20,6 +24,22 @@ class _Compaction:
 def require(holds: object, code: str, /, *, seq: int | None = None, **values: Any) -> None:
     if not holds:
         raise Fault("lifecycle", note(code, **values), since=4, seq=seq)
+
+
+def is_unstarted_closer(row: Json) -> bool:
+    """Whether this is the host's own result for a call that it never started."""
+    message, error = message_of(row), row["data"].get("error")
+    tail = re.escape(f"-tool-result-{message['source']['callId']}-")
+    is_its_text = digest(text_of(blocks_of(message))) == _UNSTARTED_TEXT_DIGEST
+    return (
+        isinstance(error, dict)
+        and (error.get("name"), error.get("code")) == ("ToolNotStartedError", "TOOL_NOT_STARTED")
+        and "sourceEventSeqs" not in row
+        and bool(
+            re.match(f"forked{tail}", message["id"])
+            or (is_its_text and re.fullmatch(rf"interrupted{tail}\d+", message["id"]))
+        )
+    )
 
 
 @define
@@ -130,20 +150,9 @@ class Lifecycle:
         require(asked == (data["name"], data["arguments"]), "call-unasked")
 
     def _result(self, row: Json) -> None:
-        message, error = message_of(row), row["data"].get("error")
-        call = message["source"]["callId"]
+        call = message_of(row)["source"]["callId"]
         require(call in self.calls, "result-stray")
-        if self.calls.pop(call) is not None:
-            is_closer = (
-                isinstance(error, dict)
-                and (error.get("name"), error.get("code"))
-                == ("ToolNotStartedError", "TOOL_NOT_STARTED")
-                and message["id"].startswith(
-                    (f"interrupted-tool-result-{call}-", f"forked-tool-result-{call}-")
-                )
-                and "sourceEventSeqs" not in row
-            )
-            require(is_closer, "result-without-call")
+        require(self.calls.pop(call) is None or is_unstarted_closer(row), "result-without-call")
 
     def _retry(self, data: Json) -> None:
         chain = (data["step"], data["provider"], str(data.get("policyKey")))

@@ -22,6 +22,7 @@ class References:
     tools: dict[int, tuple[str, ...]] = Factory(dict)  # The names that each header defines.
     dispatches: set[str] = Factory(set)
     seed_marked: bool = False
+    is_subagent: bool = False
 
     def check(self, row: Json) -> None:
         kind, data = row["type"], row["data"]
@@ -48,6 +49,10 @@ class References:
             case "tool/ptc-dispatch":
                 require(data["subCallId"] in self.dispatches, "dispatch-unstarted")
                 self.dispatches.remove(data["subCallId"])
+            case "subagent/descriptor":
+                self.is_subagent = True
+            case "turn/end" if self.is_subagent:
+                require(data.get("reason") is not None, "subagent-turn-reasonless")
             case "subagent/catalog":
                 require(data["childId"] not in self.children, "subagent-repeated")
                 self.children.add(data["childId"])

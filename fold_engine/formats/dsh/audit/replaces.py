@@ -106,7 +106,7 @@ class Replaces:
         gone = [self.facts.pop(node.seq, facts) for node in removed]  # Seqs may have overlapped.
 
         cites = self._cited(row)
-        if isinstance(event, ToolResult):
+        if isinstance(event, ToolResult) and "message" in row["data"]:  # The earliest had none.
             self._check_result(row, event)
         if event.category == "system" and not event.copy:
             head = next(iter(before.nodes), None)
@@ -193,6 +193,10 @@ class Replaces:
         self.surface = SURFACE.apply(self.surface, event)
 
 
+def sendable_blocks(role: str) -> set[str]:
+    return _SENDABLE.get(role, _SENDABLE_INPUT)
+
+
 def _earlier_seqs(entries: list[Any], seq: int) -> Callable[[int], bool] | None:
     """Ranges are never expanded: one pair can name billions."""
     if set(map(type, entries)) <= {int}:
@@ -218,9 +222,7 @@ def _takes_head(surface: Surface, nodes: tuple[Node, ...]) -> bool:
 def _facts(row: Json, event: Message) -> _Facts:
     message = message_of(row)
     role = message.get("role", "assistant" if isinstance(event, Answer) else "user")
-    sendable = {block["type"] for block in blocks_of(message)} <= _SENDABLE.get(
-        role, _SENDABLE_INPUT
-    )
+    sendable = {block["type"] for block in blocks_of(message)} <= sendable_blocks(role)
     if not isinstance(event, ToolResult):
         return _Facts(role, tuple(event.calls) if isinstance(event, Answer) else (), 0, sendable)
     wrappers = [b | {"content": None} for b in message["content"] if b["type"] == "tool-result"]
@@ -229,4 +231,4 @@ def _facts(row: Json, event: Message) -> _Facts:
         digest = hash(orjson.dumps(rest, option=orjson.OPT_SORT_KEYS))
     except orjson.JSONEncodeError:
         digest = hash(json.dumps(rest, sort_keys=True))
-    return _Facts(role, (event.call_id,), digest, sendable)
+    return _Facts(role, (message.get("callId", event.call_id),), digest, sendable)

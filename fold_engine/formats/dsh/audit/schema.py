@@ -57,14 +57,12 @@ _OPAQUE_TYPES = {
     (0, 0): "compact/start compact/summary compact/prune compact/end steering/message",
     (0, 2): "tool/code-dispatch tool/code-dispatch-start",
     (2, 4): "feedback/message-put feedback/message-delete",
-    (3, 4): "deliverables/presented",
-    (4, 4): "job/registered job/settled working-directory/change workspace/changes",
+    (3, 4): "deliverables/presented workspace/changes",
+    (4, 4): "job/registered job/settled working-directory/change",
 }
 
 _ABSOLUTE = re.compile(r"[/\\]|[A-Za-z]:([/\\]|$)")
-_NOT_NULL = Kind(
-    note("kind-not-null"), lambda value: value is not None
-)  # A host reads a field of some.
+_NOT_NULL = Kind(note("kind-not-null"), lambda value: value is not None, {})
 _STEP = {"turn": ORDINAL, "step": ORDINAL}
 _USAGE = {"inputTokens": COUNT, "outputTokens": COUNT}
 _USAGE |= {"cacheReadTokens?": COUNT, "cacheWriteTokens?": COUNT}
@@ -108,6 +106,7 @@ _STREAM = [
 
 # What the format asks for, but every host does without.
 TOLERATED = {
+    "assistant/message": checker({"usage?": _USAGE}),
     "turn/end": checker({"reason": {"kind": TEXT}}),
     "request/context": checker({"contextWindow?": ORDINAL}),
     "session/title": checker({"title": TEXT}),
@@ -127,10 +126,11 @@ def header_shape(version: int) -> dict[str, Shape]:
 @cache
 def data_checks(version: int) -> dict[str, Check]:
     """Every type that this format's host knows, and what it needs of the event's data."""
-    stream = {"stream": _STREAM} if version >= 2 else {}
+    stream = {"stream": _STREAM if version < 4 else LIST} if version >= 2 else {}
     user = _message(version, "user", {"kind": _source_kind(version)})
     model = {"kind": one_of("model"), "provider": NAME, "model": NAME}
-    answer = {"message": _message(version, "assistant", model), "usage?": _USAGE}
+    answer = {"message": _message(version, "assistant", model)}
+    answer |= {"usage?": _USAGE if version < 4 else _NOT_NULL}
     sandbox = {"mode?": one_of("read-only", "workspace-write", "danger-full-access")}
     shapes: dict[str, Shape] = {
         "turn/start": {"turn": ORDINAL},
@@ -177,12 +177,21 @@ def data_checks(version: int) -> dict[str, Check]:
         child = {"childId": TEXT, "childCreatedAt": COUNT, "mode": mode, "label?": TEXT}
         shapes["subagent/catalog"] = {"version": one_of(0, 1, 2)} | child
     if version >= 4:
+        for kind in ("assistant/message", "assistant/attempt"):
+            shapes[kind] = _with_searchable_stream(checker(shapes[kind]))
         message = _message(version, "developer", {"kind": _source_kind(version)})
         shapes["developer/message"] = _STEP | {"message": message, "headerSeq?": COUNT}
     for (first, last), names in _OPAQUE_TYPES.items():
         if first <= version <= last:
             shapes |= dict.fromkeys(names.split(), _NOT_NULL)
     return {name: checker(shape) for name, shape in shapes.items()}
+
+
+def _with_searchable_stream(check: Check) -> Check:
+    """The newest host reads a stream only to find a usage that the event itself lacks."""
+    item = by("type", {"chunk": {"chunk": _NOT_NULL}}, _NOT_NULL)
+    searchable = checker({"stream": [item]})
+    return lambda data: check(data) or (None if "usage" in data else searchable(data))
 
 
 def _routes(routes: Any) -> Misfit | None:
@@ -224,8 +233,9 @@ def _result(version: int) -> Shape:
 def _request_header(version: int) -> Shape:
     def is_marks(value: Any) -> bool:
         keys = type(value) is dict and value.keys()
-        return bool(keys and keys <= {"reasoningEffort", "maxTokens"}) and all(
-            mark is True for mark in value.values()
+        return (value == {} and version < 3) or (
+            bool(keys and keys <= {"reasoningEffort", "maxTokens"})
+            and all(mark is True for mark in value.values())
         )
 
     tool = {"name": TEXT, "deferLoading?": one_of(True)}

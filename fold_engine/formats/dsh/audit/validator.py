@@ -1,7 +1,5 @@
 """Judges a session's records one at a time, whether they are in a file or only proposed."""
 
-import json
-import re
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from typing import Any, TypeVar
@@ -27,11 +25,10 @@ from fold_engine.formats.findings import Finding
 from fold_engine.wording import Note, note
 from fold_projections.core.events import Header
 from fold_projections.core.jsontext import Json
+from fold_projections.core.nodes import Surface
 from fold_projections.surface import SURFACE
 
 T = TypeVar("T", Lifecycle, References, Replaces)
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Validator:
@@ -47,8 +44,13 @@ class Validator:
         self._references = References(header)
         self._replaces = Replaces(header.format, SURFACE.init(header, None))
         self._checks = data_checks(header.format)
-        self._recovering = self._history_lost = False
+        self._recovering = self._history_lost = self._misnumbered = False
+        self._interrupted_turn: int | None = None
         self._unknown_types: set[str] = set()
+
+    @property
+    def surface(self) -> Surface:
+        return self._replaces.surface
 
     def judge(self, proposed: Iterable[Json]) -> list[Finding]:
         """The errors that the log would have with these records added. Nothing here changes."""
@@ -89,7 +91,8 @@ class Validator:
     def check_event(self, row: Any, envelope_fault: Fault | None) -> list[Finding]:
         was_recovering, findings = self._recovering, []
         if envelope_fault:
-            if not (was_recovering and envelope_fault.code != "bad-event"):
+            # One wrong seq is a jump, and then a jump back.
+            if not (was_recovering and self._misnumbered and envelope_fault.code != "bad-event"):
                 findings.append(self.finding(envelope_fault, row))
             self.lose_history()
             if envelope_fault.code == "bad-event":
@@ -105,23 +108,14 @@ class Validator:
             if fault.code != "unknown-event" and fault.since != NEVER:
                 self._recovering = True
         if row["type"] == "turn/start" and was_recovering and not envelope_fault:
-            self._recovering = False
+            self._recovering = self._misnumbered = False
             self.lifecycle.compaction = self.lifecycle.crossed_at = None
         return (
             [f for f in findings if f.severity == "error"][:1] or findings[:1] if findings else []
         )
 
-    def check_text(self, row: Json) -> list[Finding]:
-        """For a record that is known to hold a lone surrogate somewhere."""
-        data = row.get("data")
-        is_sent = row.get("surfaceOp") is not None or row.get("type") == "request/header"
-        if is_sent and type(data) is dict and _has_surrogate(data.get("message", data)):
-            fault = Fault("lone-surrogate", note("half-an-emoji"), since=NEVER)
-            return [self.finding(fault, row)]
-        return []
-
     def lose_history(self) -> None:
-        self._recovering = self._history_lost = True
+        self._recovering = self._history_lost = self._misnumbered = True
 
     def finish(self) -> list[Finding]:
         """What only the end of a log shows."""
@@ -158,8 +152,11 @@ class Validator:
         if kind == "assistant/chunk":
             return
         surface = self._replaces.surface
+        if kind == "turn/end" and not problem:
+            was_crash = row["data"].get("reason") == {"kind": "interrupted"}
+            self._interrupted_turn = row["data"]["turn"] if was_crash else None
         if (fault := _fault_of(self.lifecycle.check, row)) and not is_early:
-            yield fault
+            yield self._second_writer(row) or fault
             self._history_lost |= kind in ("step/end", "tool/result") and row.get("surfaceOp") in (
                 None,
                 "append",
@@ -170,6 +167,16 @@ class Validator:
                 yield fault
         self._history_lost |= bool(problem) and kind == "agent/inbox/spliced"
         self._history_lost |= is_message and self._replaces.surface is surface
+
+    def _second_writer(self, row: Json) -> Fault | None:
+        """A turn that goes on after a second host closed it as crashed is no plugin's fault."""
+        turn = row["data"].get("turn") if type(row["data"]) is dict else None
+        if turn is None or turn != self._interrupted_turn or row["type"].startswith("turn/"):
+            return None
+        is_replace = row.get("surfaceOp") not in (None, "append")
+        return (
+            None if is_replace else Fault("seq-overlap", note("turn-goes-on", turn=turn), since=4)
+        )
 
 
 def _fault_of(check: Callable[..., None], *arguments: Json) -> Fault | None:
@@ -210,10 +217,6 @@ def _plugin(row: Any) -> str | None:
                 case {"kind": str(name)} if name.startswith("plugin:"):
                     return name.removeprefix("plugin:")
     return None
-
-
-def _has_surrogate(value: Any) -> bool:
-    return bool(_SURROGATE.search(json.dumps(value, ensure_ascii=False)))
 
 
 def _copied(rules: T) -> T:

@@ -24,7 +24,6 @@ class Order:
     lifecycle: Lifecycle
     references: References
     has_stepped: bool = False
-    is_described: bool = False  # As a subagent's.
     prompt: int = hash("")
     queued_at: int | None = None  # The last event that queued a prompt for the next turn.
     unsendable: dict[str, int] = Factory(dict)  # Where each such message was queued, by its id.
@@ -50,10 +49,6 @@ class Order:
                 self._queue(row["seq"], data)
             case "turn/start":
                 self._end_abandoned_turn(row)
-            case "subagent/descriptor":
-                self.is_described = True
-            case "turn/end" if self.is_described:
-                require(data.get("reason") is not None, "subagent-turn-reasonless")
             case "llm/retry":
                 is_new = data["retryId"] not in self.retry_ids
                 require(is_new or data["retry"] > 1, "retry-misnumbered")

@@ -1,0 +1,69 @@
+"""audit and repair."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from fold_engine.cli.options import apply_option, json_option, workers_options
+from fold_engine.cli.output import over_logs, print_json
+from fold_engine.errors import Refused
+from fold_engine.formats import audit_log, in_their_places
+from fold_engine.formats.discovery import find_logs
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.many import Workers
+from fold_engine.wording import note
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@workers_options
+@json_option
+def audit(paths: tuple[str, ...], workers: Workers, as_json: bool) -> None:
+    """Check every byte, and say why a session will not open."""
+    errors: list[dict[str, str]] = []
+    reports = in_their_places(over_logs(workers, audit_log, find_logs(*paths), errors))
+    if as_json:
+        print_json({"sessions": to_json(reports), "errors": errors})
+    else:
+        from fold_engine.cli.render.audit import show_audit
+
+        show_audit(reports)
+    has_errors = any(f.severity == "error" for report in reports for f in report.findings)
+    sys.exit(1 if has_errors else 2 if errors else 0)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@apply_option
+@click.option("--undo", is_flag=True, help="Put back the original that the last repair saved.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write repaired copies to this folder, and touch nothing.",
+)
+@json_option
+def repair(
+    paths: tuple[str, ...], apply: bool, undo: bool, output: Path | None, as_json: bool
+) -> None:
+    """Mend sessions that the current DSH will not open. The originals are saved."""
+    from fold_engine.actions import repair as repairs
+    from fold_engine.actions import unrepair
+
+    if undo and output:
+        raise click.UsageError("--undo does not go with --output.")
+    logs = find_logs(*paths)
+    if undo and not unrepair.latest_repairs(logs):
+        raise Refused(note("nothing-to-undo"))
+    if undo:
+        outcomes = unrepair.undo(logs, apply=apply)
+    else:
+        outcomes = repairs.repair(logs, apply=apply, output=output)
+    if as_json:
+        print_json({"sessions": to_json(outcomes)})
+    else:
+        from fold_engine.cli.render.repair import show_repairs
+
+        show_repairs(outcomes, undo=undo)
+    sys.exit(1 if any(outcome.error and not outcome.opens_now for outcome in outcomes) else 0)
