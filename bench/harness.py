@@ -94,11 +94,14 @@ def log_of(recipe):
 
 @contextmanager
 def scratch():
-    """An empty folder, with our home and DSH's pointed into it."""
+    """An empty folder, with our home and the agents' pointed into it."""
     before = os.environ.copy()
     with tempfile.TemporaryDirectory(prefix="fold-engine-") as name:
         folder = Path(name)
         os.environ.update(FOLD_ENGINE_HOME=str(folder / "home"), DSH_HOME=str(folder / "dsh"))
+        os.environ.update(
+            CLAUDE_CONFIG_DIR=str(folder / "claude"), CODEX_HOME=str(folder / "codex")
+        )
         os.environ.update(FOLD_ENGINE_CACHE=str(folder / "cache"))
         # An installed copy has its bytecode, so these processes get theirs too.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

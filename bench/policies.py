@@ -7,7 +7,8 @@ from statistics import mean
 
 from bench.harness import Row, log_of
 from fold_engine.formats.synth import Recipe
-from fold_engine.prices.table import PriceTable, Rates, Tariff
+from fold_engine.prices import PriceTable, Rates
+from fold_engine.prices.tariffs import Tariff
 from fold_engine.settings import Settings
 from fold_engine.simulator.contenders import standard_policies
 from fold_engine.simulator.scenario import Scenario, simulate_log

@@ -42,3 +42,9 @@ class BadLog(FoldEngineError):
 
 def missing_extra(extra: str) -> FoldEngineError:
     return FoldEngineError(note("missing-extra", extra=extra))
+
+
+def note_of(error: BaseException) -> Note:
+    if isinstance(error, FoldEngineError):
+        return error.note
+    return note("verbatim", text=str(error) if isinstance(error, OSError) else repr(error))

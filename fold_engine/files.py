@@ -6,7 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO, Generic, TypeVar
 
@@ -112,6 +112,12 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
         raise
     if durable:
         sync_folder(path.parent)
+
+
+def writing_through(path: Path) -> AbstractContextManager[BinaryIO]:
+    """For a file that the user named. A link stays a link, and a device or a pipe is written to."""
+    is_special = path.exists() and not path.is_file()
+    return path.open("wb") if is_special else replacing(path.resolve())
 
 
 def sync_folder(folder: Path) -> None:

@@ -6,6 +6,10 @@ from hashlib import sha256
 
 # Controls but newline and tab, the bidirectional overrides, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# A currency, and how much of it one dollar is.
+Unit = tuple[str, float]
+
+_SIGNS = {"USD": "$", "CNY": "¥", "EUR": "€", "GBP": "£"}
 
 
 def printable(text: str) -> str:
@@ -42,8 +46,14 @@ def size_text(size: int) -> str:
     return re.sub(r"([kMG]?)$", r" \1B", short_count(size), count=1)
 
 
-def dollars(usd: float | None) -> str:
-    return "unpriced" if usd is None else f"${usd:,.{2 if abs(usd) >= 1 else 4}f}"
+def money(usd: float | None, unit: Unit = ("USD", 1)) -> str:
+    if usd is None:
+        return "unpriced"
+    name, amount = unit[0], abs(usd) * unit[1]
+    figure = f"{amount:,.{2 if amount >= 1 else 4}f}"
+    return "-" * (usd < 0) + (
+        _SIGNS[name] + figure if name in _SIGNS else f"{figure} {one_line(name)}"
+    )
 
 
 def local_time(epoch_ms: int) -> str:

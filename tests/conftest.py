@@ -25,10 +25,12 @@ settings.load_profile("quick")
 
 @pytest.fixture(autouse=True)
 def _own_homes(tmp_path_factory, monkeypatch):
-    """No test sees a real DSH home, or real settings."""
+    """No test sees an agent's real home, or real settings."""
     root = tmp_path_factory.mktemp("homes")
     monkeypatch.setenv("FOLD_ENGINE_HOME", str(root / "fold-engine"))
     monkeypatch.setenv("DSH_HOME", str(root / "dsh"))
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(root / "claude"))
+    monkeypatch.setenv("CODEX_HOME", str(root / "codex"))
     monkeypatch.setenv("TZ", "UTC")
     for name in ("DEEPSEEK_API_KEY", "FOLD_ENGINE_CACHE"):
         monkeypatch.delenv(name, raising=False)

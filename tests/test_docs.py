@@ -15,15 +15,20 @@ from fold_engine.bridge.commands import COMMANDS
 from fold_engine.bridge.tools import TOOLS
 from fold_engine.cli.main import cli
 from fold_engine.dashboard.feeds import ROUTES
-from fold_engine.formats.discovery import dsh_home, read_header
+from fold_engine.formats.discovery import read_header
 from fold_engine.formats.dsh.layout import session_folder
+from fold_engine.formats.homes import dsh_home
 from fold_engine.formats.synth import Recipe, write_log
 from fold_engine.settings.options import options
 from fold_engine.wording import catalog
 from tests.support.commands import run, run_json, run_process
 from tests.support.manual import ROOT, pages
 
-_ADVISED = [code[7:] for code in catalog("en")["terminal"] if code.startswith("advice-")]
+_ADVISED = [
+    code[7:].removeprefix("other-")
+    for code in catalog("en")["terminal"]
+    if code.startswith("advice-")
+]
 FINDING_CODES = [code for code in _ADVISED if code not in ("host-repairs", "tail-dropped")]
 README = ROOT / "README.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]

@@ -2,7 +2,7 @@ import pytest
 
 from fold_engine.bridge.patch import our_row, without_row
 from fold_engine.files import data_home
-from fold_engine.formats.discovery import dsh_home
+from fold_engine.formats.homes import dsh_home
 from tests.support.commands import run, run_json
 
 BLOCK = "# mine\n- id: a   # why\n  config: {x: !!js f(), y: '中'}\n\n# the end\n"

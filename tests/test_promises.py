@@ -91,7 +91,8 @@ def test_format_1_of_the_journal_and_of_a_sessions_file_opens():
 def test_a_newer_format_is_named_and_left_alone(name, one, two, command):
     (path,) = data_home().glob(name)
     path.write_bytes(newer := path.read_bytes().replace(one.encode(), two.encode()))
-    refused = run(*command_on(STORED / "marked.jsonl", command), code=2)
+    goes_on = name == "prices.toml"  # With the shipped prices.
+    refused = run(*command_on(STORED / "marked.jsonl", command), code=0 if goes_on else 2)
     assert ("a newer fold-engine" in refused.stderr, path.read_bytes()) == (True, newer)
 
 

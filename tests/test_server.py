@@ -56,7 +56,7 @@ def test_every_route_with_data_needs_the_token_the_host_and_the_origin(served, t
     from fold_engine.dashboard.server import application
 
     server = served[0]
-    paths = {route.path for route in application(Hub(tmp_path), "x").routes}
+    paths = {route.path for route in application(Hub({tmp_path: ["dsh"]}), "x").routes}
     for path in paths - {"/", "/static", "/static/plotly.js"}:
         server.json(path.replace("{id}", "session-1"), status=401, authorization="Bearer wrong")
     server.json(ONE, status=403, host="evil.example")

@@ -8,7 +8,8 @@ from fold_engine.formats.dsh.format import RULES
 from fold_engine.formats.dsh.header import header_of
 from fold_engine.formats.synth import Recipe, write_log
 from fold_engine.policies import fold
-from fold_engine.prices.table import PriceTable, Rates, Tariff
+from fold_engine.prices import PriceTable, Rates
+from fold_engine.prices.tariffs import Tariff
 from fold_engine.settings import Settings
 from fold_engine.simulator.contenders import standard_policies
 from fold_engine.simulator.meter import Meter

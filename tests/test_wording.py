@@ -11,7 +11,14 @@ from tests.support.script import busy_session
 TREES = [ast.parse(path.read_bytes()) for path in Path(fold_engine.__file__).parent.rglob("*.py")]
 NODES = [node for tree in TREES for node in ast.walk(tree)]
 WORDED = {code for table in catalog("en").values() for code in table}
-BUILT_PREFIXES = ("advice-", "bad-log-at-", "handoff-")  # Their codes are made from parts.
+BUILT_PREFIXES = (
+    "advice-",
+    "bad-log-at-",
+    "handoff-",
+    "no-dsh-",
+    "no-claude-",
+    "no-codex-",
+)  # Their codes are made from parts.
 
 
 def test_every_code_has_words():

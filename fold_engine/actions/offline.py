@@ -12,13 +12,13 @@ from fold_engine.actions.model import Endpoint, after_conversation
 from fold_engine.actions.planning import Effect, Proposal, Session
 from fold_engine.clock import now_ms
 from fold_engine.errors import Refused
-from fold_engine.formats import open_log
+from fold_engine.formats import open_log, require_dsh
 from fold_engine.formats.archive import container
-from fold_engine.formats.discovery import home_of
 from fold_engine.formats.dsh import writer
 from fold_engine.formats.dsh.audit import validate_log
 from fold_engine.formats.dsh.format import RULES
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
+from fold_engine.formats.homes import home_of
 from fold_engine.formats.logfile import Fingerprint, fingerprint
 from fold_engine.policies.intents import Cut
 from fold_engine.policies.situation import Situation
@@ -97,6 +97,7 @@ def open_closed_log(path: Path, settings: Settings) -> ClosedLog:
     """Reads every byte, and trusts no checkpoint."""
     with open_log(path) as log:
         header, as_read = log.header, fingerprint(path)
+    require_dsh(path, header.agent)
     if newer := writer.newer_generation(path, header.format):
         raise Refused(note("newer-generation", path=path, newer=newer))
     if header.format < NEWEST_FORMAT:

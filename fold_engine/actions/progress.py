@@ -8,7 +8,7 @@ from typing import Any, Literal
 from attrs import evolve, frozen
 
 from fold_engine.clock import now_ms
-from fold_engine.errors import FoldEngineError
+from fold_engine.errors import note_of
 from fold_engine.files import cache_home, make_private_folder, replacing
 from fold_engine.runtime import codec
 from fold_engine.spill_files import folder_name
@@ -52,10 +52,7 @@ def tracking(session: str) -> Iterator[Report]:
     try:
         yield lambda phase: save(phase=phase)
     except BaseException as error:
-        why = (
-            error.note if isinstance(error, FoldEngineError) else note("verbatim", text=repr(error))
-        )
-        save(state="failed", phase=why, ended_at=now_ms())
+        save(state="failed", phase=note_of(error), ended_at=now_ms())
         raise
     save(state="done", ended_at=now_ms())
 

@@ -13,7 +13,9 @@ from fold_engine.actions.emoji import mending_records
 from fold_engine.actions.spill_upkeep import respill
 from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.files import make_private_folder, replacing
+from fold_engine.formats import require_dsh
 from fold_engine.formats.archive import container
+from fold_engine.formats.discovery import read_header
 from fold_engine.formats.dsh import writer
 from fold_engine.formats.dsh.audit import validate_log
 from fold_engine.formats.dsh.audit.homes import HomeFault, home_faults, placed
@@ -70,6 +72,8 @@ def repair(
         survey, faults = survey_of(root) if root else (None, [])
         family = survey.family(log) if survey else []
         try:
+            if header := read_header(log):
+                require_dsh(log, header.agent)
             with tempfile.TemporaryDirectory(prefix="fold-engine-") as folder:
                 plan = _plan(family or [stored_file(log)], survey, faults, Path(folder))
                 outcome = _finished(plan, apply, output) if isinstance(plan, _Plan) else plan

@@ -10,14 +10,16 @@ from attrs import frozen
 from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.formats import open_log
 from fold_engine.formats.archive import container
-from fold_engine.formats.discovery import dsh_home, home_of, logs_under, session_id
-from fold_engine.runtime.listing import list_log
+from fold_engine.formats.discovery import session_id
+from fold_engine.formats.homes import ONLY_DSH, dsh_home, home_of
+from fold_engine.formats.walk import logs_under
 from fold_engine.runtime.replay import placing_faults, replay_log, source_of
 from fold_engine.runtime.runner import Runner
 from fold_engine.settings import Settings
 from fold_engine.spill_files import SpillFolder, folder_name, home_folder, write_spills
 from fold_engine.text import plural, size_text
 from fold_engine.wording import note
+from fold_projections.caption import CAPTION
 from fold_projections.core.events import ToolResult
 from fold_projections.core.replaces import OUR_STUBS
 
@@ -44,7 +46,7 @@ def stale_folders(
     """Never a link, a name that is not ours, or the folder of a running session."""
     root = home_folder(settings, home)
     _require_safe(root, home)
-    logs = {folder_name(session_id(log)): log for log in logs_under(home)}
+    logs = {folder_name(session_id(log)): log for log in logs_under(home, ONLY_DSH)}
     if not logs:
         raise Refused(note("spill-home-empty", home=home))
     stale = []
@@ -110,7 +112,6 @@ def _is_running(log: Path, now: int) -> bool:
     if now - container(log).stat().st_mtime * 1000 < _DAY_MS:
         return True
     try:
-        listed = list_log(log)
+        return replay_log(log, [CAPTION]).view(CAPTION).running
     except FoldEngineError:
         return True
-    return listed.running or listed.error is not None

@@ -11,7 +11,7 @@ from fold_engine.actions.planning import Request, decide, parse_unfold
 from fold_engine.bridge.live import Live
 from fold_engine.bridge.tools import fold_line
 from fold_engine.errors import FoldEngineError
-from fold_engine.formats.discovery import dsh_home
+from fold_engine.formats.homes import dsh_home
 from fold_engine.policies import compact
 from fold_engine.settings.options import listing
 from fold_engine.text import plural
@@ -110,11 +110,11 @@ def _handoff(live: Live, typed: str) -> str:
 def _context(live: Live, typed: str) -> str:
     situation = live.situation
     surface, window = situation.surface, situation.surface.route.window
-    fill = f", {surface.total / window:.0%} of {window:,}" if window else ""
+    fill = f", {surface.gauge / window:.0%} of {window:,}" if window else ""
     parts = [
         f"{name}: {n:,}" for name, n in composition(surface.tokens, surface.route).items() if n
     ]
-    lines = [f"About {surface.total:,} tokens{fill}.", *parts]
+    lines = [f"{surface.gauge:,} tokens{fill}. Estimated parts:", *parts]
     if live.settings.compact.auto:
         lines.append(str(compact.due_note(situation)))
     if last := progress.load(live.id):

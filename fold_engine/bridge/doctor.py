@@ -16,9 +16,10 @@ from fold_engine.bridge.installer import SHIPPED_PLUGIN, patch_files
 from fold_engine.bridge.patch import BadPatch, our_row
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import cache_home, make_private_folder, read_text
-from fold_engine.formats.discovery import logs_under
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.dsh.layout import generation
+from fold_engine.formats.homes import ONLY_DSH
+from fold_engine.formats.walk import logs_under
 from fold_engine.prices import load_prices
 from fold_engine.recall import journal
 from fold_engine.settings import load_settings
@@ -102,7 +103,7 @@ def _host(home: Path) -> tuple[Verdict, str]:
                 [program, "--version"], capture_output=True, timeout=60, env=environment
             )
         version = done.stdout.decode(errors="replace").strip() or "of unknown version"
-    written = max((generation(log.name) or 0 for log in logs_under(home)), default=None)
+    written = max((generation(log.name) or 0 for log in logs_under(home, ONLY_DSH)), default=None)
     logs = "no logs yet" if written is None else f"its newest log is v{written}"
     detail = f"dsh {version}; {logs}"
     if written not in (None, NEWEST_FORMAT):

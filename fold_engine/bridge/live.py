@@ -10,11 +10,11 @@ from fold_engine.actions.planning import Effect, Session
 from fold_engine.bridge.wire import Host
 from fold_engine.clock import now_ms
 from fold_engine.errors import Refused
-from fold_engine.formats.discovery import dsh_home
 from fold_engine.formats.dsh.audit import Validator
 from fold_engine.formats.dsh.decode import decode, messages_among, usage_of
 from fold_engine.formats.dsh.format import RULES
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
+from fold_engine.formats.homes import dsh_home
 from fold_engine.policies.compact import Failures
 from fold_engine.policies.handoff import Reply, Turn
 from fold_engine.policies.intents import Cut, Intent
@@ -102,7 +102,7 @@ class Live:
             now,
             RULES,
             RULES.threshold(route),
-            self.prices.rates(route.model, now),
+            self.prices.rates(route.model, now, route.provider, surface.gauge),
         )
 
     @property

@@ -140,7 +140,7 @@ def _status(given: Arguments, scope: Scope, _: Settings) -> str:
     folds, ledger = replay.view(FOLD_INDEX), replay.view(LEDGER).totals
     memories = sum(map(scope.projects.hold, journal.read().entries.values()))
     return (
-        f"{replay.header.id}: about {replay.surface.total} tokens in a window of "
+        f"{replay.header.id}: about {replay.surface.gauge} tokens in a window of "
         f"{replay.surface.route.window or 'unknown size'}. {len(folds.folds)} folded results save "
         f"{folds.tokens_saved} tokens. {ledger.completed} compactions saved "
         f"{ledger.shadowed_tokens - ledger.summary_tokens}. {memories} memories apply here."

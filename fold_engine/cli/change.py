@@ -10,11 +10,13 @@ from fold_engine.actions.compaction import foreseen, hand_off, handoff_cut, requ
 from fold_engine.actions.offline import ClosedLog, open_closed_log
 from fold_engine.actions.planning import Effect, Request, decide, parse_unfold
 from fold_engine.actions.template import read_template
-from fold_engine.cli.options import apply_option, json_option
+from fold_engine.cli.options import agent_option, apply_option, json_option
 from fold_engine.cli.output import print_json, say, tell
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import read_text
+from fold_engine.formats import require_dsh
 from fold_engine.formats.discovery import find_log
+from fold_engine.formats.homes import Agents
 from fold_engine.policies import compact as compact_policy
 from fold_engine.policies import rewind as rewind_policy
 from fold_engine.policies.fold import unfolded
@@ -43,10 +45,11 @@ def fold(session: str, apply: bool, as_json: bool) -> None:
 
 @click.command()
 @click.argument("session")
+@agent_option
 @json_option
-def folds(session: str, as_json: bool) -> None:
+def folds(session: str, agents: Agents, as_json: bool) -> None:
     """List the results that stand in for a longer original."""
-    view = replay_log(find_log(session), [FOLD_INDEX]).view(FOLD_INDEX)
+    view = replay_log(find_log(session, agents), [FOLD_INDEX]).view(FOLD_INDEX)
     if as_json:
         print_json(to_json(view))
     else:
@@ -83,6 +86,7 @@ def truncate(
     if switch in (None, "now"):
         return _request(session, Request("truncate"), apply, as_json)
     replay = replay_log(find_log(session), [ACTIVITY])
+    require_dsh(replay.path, replay.header.agent)
     if switch != "status":
         session_file.switch_idle_cut(replay.header.id, switch == "on", hours)
     status = session_file.cut_status(replay.header.id, replay.view(ACTIVITY))

@@ -7,7 +7,7 @@ import click
 from fold_engine.bridge import installer
 from fold_engine.cli.options import json_option
 from fold_engine.cli.output import print_json, say
-from fold_engine.formats.discovery import dsh_home, expected_home
+from fold_engine.formats.homes import dsh_home, expected_home
 from fold_engine.runtime.codec import to_json
 from fold_engine.settings import load_settings
 

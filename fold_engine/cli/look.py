@@ -6,9 +6,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fold_engine.cli.options import json_option, only_option, projection_option, workers_options
-from fold_engine.cli.output import over_logs, print_json, progress_bar, tell
+from fold_engine.cli.options import (
+    agent_option,
+    json_option,
+    only_option,
+    projection_option,
+    workers_options,
+)
+from fold_engine.cli.output import print_json, progress_bar, readable, tell, warn
 from fold_engine.formats.discovery import find_log, find_logs
+from fold_engine.formats.homes import ONLY_DSH, Agents
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.registry import select
 from fold_engine.runtime.replay import (
@@ -29,17 +36,18 @@ no_cache_option = click.option("--no-cache", is_flag=True, help="Read and write 
 
 @click.command()
 @click.argument("path", required=False)
+@agent_option
 @workers_options
 @json_option
-def sessions(path: str | None, workers: "Workers", as_json: bool) -> None:
+def sessions(path: str | None, agents: Agents, workers: "Workers", as_json: bool) -> None:
     """List sessions, newest first, children under their parents."""
-    from fold_engine.runtime.listing import as_tree, list_log
+    from fold_engine.catalog.listing import as_tree, listings
+    from fold_engine.prices import load_prices
 
     errors: list[dict[str, str]] = []
-    found = list(over_logs(workers, list_log, find_logs(path), errors))
-    for session in found:
-        if session.error:
-            tell(f"warning: {session.error}")
+    logs = find_logs(path, agents=agents)
+    found = list(readable(listings(logs, load_prices(), workers), len(logs), errors))
+    warn(session.error for session in found if session.error)
     found.sort(key=lambda session: -session.active_at)
     tree = list(as_tree(found, lambda session: (session.id, session.parent)))
     if as_json:
@@ -57,6 +65,7 @@ def sessions(path: str | None, workers: "Workers", as_json: bool) -> None:
 @projection_option
 @no_cache_option
 @click.option("--salvage", is_flag=True, help="Read on past damage, and list what was set aside.")
+@agent_option
 @json_option
 def replay(
     session: str,
@@ -65,10 +74,11 @@ def replay(
     extra: tuple[str, ...],
     no_cache: bool,
     salvage: bool,
+    agents: Agents,
     as_json: bool,
 ) -> None:
     """Show what fills the context, how it grew and what was removed."""
-    path = find_log(session)
+    path = find_log(session, agents)
     projections = select(load_settings(), only, extra)
     with progress_bar("Replaying") as progress:
         cache = not no_cache
@@ -85,6 +95,7 @@ def replay(
 @click.option("--diff", is_flag=True, help="Show what entered and left since the request before.")
 @click.option("--from", "since", type=int, metavar="SEQ", help="As --diff, but since this seq.")
 @no_cache_option
+@agent_option
 @json_option
 def context(
     session: str,
@@ -95,6 +106,7 @@ def context(
     diff: bool,
     since: int | None,
     no_cache: bool,
+    agents: Agents,
     as_json: bool,
 ) -> None:
     """Show exactly what the model was given, now or at any point."""
@@ -106,7 +118,7 @@ def context(
         previous_request,
     )
 
-    path, cache = find_log(session), not no_cache
+    path, cache = find_log(session, agents), not no_cache
     with progress_bar("Replaying") as progress:
         at = chosen_seq(path, at, turn, step, cache=cache)
         result = replay_or_salvage(path, (), at, cache=cache, progress=progress)
@@ -142,7 +154,7 @@ def demo(serve: bool, port: int, as_json: bool) -> None:
 
         with growing_log(Recipe(requests=5000, window=128_000, seed=7)) as folder:
             os.environ["FOLD_ENGINE_CACHE"] = str(folder / "cache")
-            run_server(folder / "sessions", port)
+            run_server({folder / "sessions": ONLY_DSH}, port)
         return
 
     with temporary_log(Recipe(requests=420, window=128_000, seed=7)) as path:
@@ -172,5 +184,5 @@ def _warn_if_torn(result: Replay) -> None:
     if result.torn:
         tell(
             f"warning: {result.path}: the last record is unfinished (still being written, or with "
-            "no final newline). It is left out, as the host leaves it out."
+            "no final newline). It is left out."
         )

@@ -14,7 +14,7 @@ from fold_engine.errors import FoldEngineError
 # Heading, then module, then the commands in it.
 _COMMANDS = {
     "Look": {"look": "sessions replay context demo", "serve": "serve watch"},
-    "Explain": {"explain": "transcript cost"},
+    "Explain": {"transcript": "transcript", "cost": "cost statusline"},
     "Mend": {"mend": "audit repair"},
     "Shrink": {
         "change": "fold folds unfold truncate compact rewind",
@@ -52,6 +52,10 @@ class _Root(click.Group):
             with formatter.section(heading):
                 formatter.write_dl([(n, c.get_short_help_str(70)) for n, c in commands if c])
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["typed"] = list(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -79,6 +83,7 @@ def cli() -> None:
     """See, audit, price and shrink the context of DeepSeek Harness sessions.
 
     SESSION is a log file, its folder, a session id or unique prefix, or `latest`. PATH is any of
-    those, or a folder to search; it defaults to $DSH_HOME, else ~/.dsh.
+    those, or a folder to search; it defaults to $DSH_HOME, else ~/.dsh. With --agent, the logs of
+    Claude Code and Codex are read too.
     """
     logging.getLogger("fold_engine").handlers = [_Warnings()]

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import click
 
-from fold_engine.cli.options import apply_option, json_option, workers_options
+from fold_engine.cli.options import agent_option, apply_option, json_option, workers_options
 from fold_engine.cli.output import over_logs, print_json
 from fold_engine.errors import Refused
 from fold_engine.formats import audit_log, in_their_places
 from fold_engine.formats.discovery import find_logs
+from fold_engine.formats.homes import Agents
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.many import Workers
 from fold_engine.wording import note
@@ -17,12 +18,15 @@ from fold_engine.wording import note
 
 @click.command()
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
+@agent_option
 @workers_options
 @json_option
-def audit(paths: tuple[str, ...], workers: Workers, as_json: bool) -> None:
+def audit(paths: tuple[str, ...], agents: Agents, workers: Workers, as_json: bool) -> None:
     """Check every byte, and say why a session will not open."""
     errors: list[dict[str, str]] = []
-    reports = in_their_places(over_logs(workers, audit_log, find_logs(*paths), errors))
+    reports = in_their_places(
+        over_logs(workers, audit_log, find_logs(*paths, agents=agents), errors)
+    )
     if as_json:
         print_json({"sessions": to_json(reports), "errors": errors})
     else:

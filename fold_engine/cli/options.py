@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import shlex
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -7,7 +8,14 @@ from typing import Any, TypeVar
 
 import click
 
+from fold_engine.errors import FoldEngineError
+from fold_engine.formats import AGENTS, DSH
+from fold_engine.formats.homes import NoHome, agents_named
+from fold_engine.settings import load_settings
+
 T = TypeVar("T")
+
+AGENT_CHOICE = click.Choice([*AGENTS, "all"])
 
 apply_option = click.option("--apply", is_flag=True, help="Do it. Without this, only preview.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -44,3 +52,32 @@ def workers_options(command: Callable[..., T]) -> Callable[..., T]:
         return command(*args, workers=Workers(jobs, cluster), **kwargs)
 
     return wrapper
+
+
+def agent_option(command: Callable[..., T]) -> Callable[..., T]:
+    """Adds `--agent`, and hands the command its `agents`. Only for one that just reports."""
+
+    @click.option(
+        "--agent", type=AGENT_CHOICE, help="Whose sessions to read.  [default: logs.agent]"
+    )
+    @wraps(command)
+    def wrapper(*args: Any, agent: str | None, **kwargs: Any) -> T:
+        try:
+            return command(*args, agents=agents_named(agent or _usual_agent()), **kwargs)
+        except NoHome as error:
+            if agent or not error.other:
+                raise
+            typed = click.get_current_context().meta["typed"]
+            raise error.instead(
+                shlex.join(["fold-engine", *typed, "--agent", error.other])
+            ) from None
+
+    return wrapper
+
+
+def _usual_agent() -> str:
+    """Broken settings must not stand between a user and an audit."""
+    try:
+        return load_settings().logs.agent
+    except FoldEngineError:
+        return DSH

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -22,13 +22,16 @@ _PROGRESS_DELAY_SECONDS = 0.5
 
 
 def print_json(document: object) -> None:
-    data = dumps(document)
-    if sys.stdout.isatty():
-        # JSON leaves DEL and the C1 controls raw, and a terminal would act on them.
-        controls = {code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}
-        data = data.decode().translate(controls).encode()
-    sys.stdout.buffer.write(data + b"\n")
+    sys.stdout.buffer.write(
+        json_text(document).encode() if sys.stdout.isatty() else dumps(document) + b"\n"
+    )
     sys.stdout.buffer.flush()
+
+
+def json_text(document: object) -> str:
+    """JSON leaves DEL and the C1 controls raw, and a terminal would act on them."""
+    controls = {code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}
+    return dumps(document).decode().translate(controls) + "\n"
 
 
 def say(text: str) -> None:
@@ -67,15 +70,25 @@ def over_logs(
     logs: Sequence[Path],
     errors: list[dict[str, str]],
 ) -> Iterator[T]:
+    return readable(workers.map(work, logs), len(logs), errors)
+
+
+def readable(
+    outcomes: "Iterable[Outcome[T]]", count: int, errors: list[dict[str, str]]
+) -> Iterator[T]:
     """The results for the readable logs. The others go to stderr and to `errors`."""
-    outcome: Outcome[T]
     with progress_bar("Reading logs") as progress:
-        for done, outcome in enumerate(workers.map(work, logs), 1):
-            progress(done, len(logs))
+        for done, outcome in enumerate(outcomes, 1):
+            progress(done, count)
             if outcome.value is not None:
                 yield outcome.value
-            elif len(logs) == 1:
+            elif count == 1:
                 raise FoldEngineError(outcome.error)
             else:
                 tell(f"warning: skipped {outcome.error}")
                 errors.append({"path": str(outcome.path), "error": str(outcome.error)})
+
+
+def warn(notes: Iterable[object]) -> None:
+    for note in notes:
+        tell(f"warning: {note}")

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import click
 
-from fold_engine.cli.options import json_option
+from fold_engine.cli.options import AGENT_CHOICE, agent_option, json_option
 from fold_engine.cli.output import print_json, say, tell
 from fold_engine.errors import FoldEngineError
+from fold_engine.formats import DSH
 from fold_engine.formats.discovery import find_log, session_id
+from fold_engine.formats.homes import Agents, agents_named
 from fold_engine.recall.original import PAGE_LINES, original_page
 from fold_engine.recall.scopes import one_log, project_scope, scope_of
 from fold_engine.recall.search import grep, search
@@ -32,6 +34,7 @@ from fold_projections.ledger import LEDGER
     type=click.IntRange(1, 10**6),
     help=f"Hits, or lines.  [default: 10, or {PAGE_LINES}]",
 )
+@agent_option
 @json_option
 def recall(
     query: tuple[str, ...],
@@ -41,13 +44,14 @@ def recall(
     seq: int | None,
     line: int,
     limit: int | None,
+    agents: Agents,
     as_json: bool,
 ) -> None:
     """Search all that left the context, and the memories."""
     words = " ".join(query).strip()
     if bool(words) + bool(needle) + (seq is not None) != 1:
         raise FoldEngineError("Give words to search for, or --grep TEXT, or --seq N.")
-    scope = scope_of(where, load_settings())
+    scope = scope_of(where, load_settings(), agents)
     if seq is not None:
         return _show_original(one_log(scope), seq, line, limit or PAGE_LINES, as_json)
     if needle:
@@ -64,10 +68,13 @@ def recall(
 @click.command()
 @click.argument("session", default="latest")
 @click.option("--limit", type=click.IntRange(1), default=20, show_default=True)
+@agent_option
 @json_option
-def ledger(session: str, limit: int, as_json: bool) -> None:
+def ledger(session: str, limit: int, agents: Agents, as_json: bool) -> None:
     """List the newest compactions."""
-    view = replay_log(find_log(session), select(load_settings(), [LEDGER.name])).view(LEDGER)
+    view = replay_log(find_log(session, agents), select(load_settings(), [LEDGER.name])).view(
+        LEDGER
+    )
     if as_json:
         print_json(
             to_json(view)
@@ -85,14 +92,17 @@ def ledger(session: str, limit: int, as_json: bool) -> None:
 @click.command()
 @click.argument("path", required=False)
 @click.option("--everywhere", is_flag=True, help="Search every project's sessions and memories.")
-def mcp(path: str | None, everywhere: bool) -> None:
+@click.option(
+    "--agent", type=AGENT_CHOICE, default=DSH, show_default=True, help="Whose sessions to offer."
+)
+def mcp(path: str | None, everywhere: bool, agent: str) -> None:
     """Offer recall to a model over MCP, for PATH or this folder's project."""
     from fold_engine.bridge.mcp import serve_mcp
 
     scope_for = (
         partial(scope_of, path) if path or everywhere else partial(project_scope, Path.cwd())
     )
-    serve_mcp(scope_for, everywhere=everywhere)
+    serve_mcp(partial(scope_for, agents=agents_named(agent)), everywhere=everywhere)
 
 
 def _show_original(log: Path, seq: int, line: int, lines: int, as_json: bool) -> None:

@@ -3,16 +3,20 @@
 import sys
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Literal, get_args
 
 import click
 
-from fold_engine.cli.options import json_option, projection_option, workers_options
-from fold_engine.cli.output import over_logs, print_json, progress_bar, say, tell
+from fold_engine.catalog.copies import billed_once
+from fold_engine.cli.options import agent_option, json_option, projection_option, workers_options
+from fold_engine.cli.output import over_logs, print_json, progress_bar, say, tell, warn
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.discovery import find_log, find_logs
+from fold_engine.formats.homes import Agents
 from fold_engine.formats.synth import Recipe, Shape, temporary_log, write_log
+from fold_engine.prices import load_prices
 from fold_engine.reports.export import Format, export_log, write_tables
 from fold_engine.reports.tables import table_names
 from fold_engine.runtime.codec import to_json
@@ -34,6 +38,7 @@ _BENCH_RECIPE = Recipe(requests=6000, window=128_000)
     "--format", "kind", type=click.Choice(get_args(Format)), default="jsonl", show_default=True
 )
 @projection_option
+@agent_option
 @workers_options
 @json_option
 def export(
@@ -41,14 +46,20 @@ def export(
     output: Path,
     kind: Format,
     extra: tuple[str, ...],
+    agents: Agents,
     workers: Workers,
     as_json: bool,
 ) -> None:
     """Write sessions, requests, tool calls and compactions as tables."""
     errors: list[dict[str, str]] = []
     select(load_settings(), extra)  # A slip in a name is told once, not for each log.
-    logs = over_logs(workers, partial(export_log, kind, extra), find_logs(*paths), errors)
-    counts = write_tables(output, kind, table_names(extra), logs)
+    logs, notes = billed_once(find_logs(*paths, agents=agents), load_prices(), workers)
+    warn(notes)
+    repeated = {str(log.absolute()): seqs for log, seqs in logs.items() if seqs}
+    batches = over_logs(workers, partial(export_log, kind, extra, repeated), list(logs), errors)
+    if (first := next(batches, None)) is None and logs:
+        raise FoldEngineError("No log could be read, so no table was written.")
+    counts = write_tables(output, kind, table_names(extra), chain([first or []], batches))
     if as_json:
         print_json({"output": str(output), "rows": counts, "errors": errors})
     else:
@@ -59,14 +70,19 @@ def export(
 @click.command()
 @click.argument("session", required=False)
 @projection_option
+@agent_option
 @json_option
-def bench(session: str | None, extra: tuple[str, ...], as_json: bool) -> None:
+def bench(session: str | None, extra: tuple[str, ...], agents: Agents, as_json: bool) -> None:
     """Measure what each projection costs, on SESSION or a generated one."""
     from fold_engine.reports.profile import profile_log
 
     projections = select(load_settings(), extra=extra)
     with ExitStack() as stack, progress_bar("Measuring") as progress:
-        path = find_log(session) if session else stack.enter_context(temporary_log(_BENCH_RECIPE))
+        path = (
+            find_log(session, agents)
+            if session
+            else stack.enter_context(temporary_log(_BENCH_RECIPE))
+        )
         profile = profile_log(path, projections, progress)
     if as_json:
         print_json(to_json(profile))

@@ -3,14 +3,14 @@
 import re
 import secrets
 from contextlib import closing
-from pathlib import Path
 
 import click
 
-from fold_engine.cli.options import only_option, projection_option
+from fold_engine.cli.options import agent_option, only_option, projection_option
 from fold_engine.cli.output import print_json, say
 from fold_engine.errors import FoldEngineError
-from fold_engine.formats.discovery import find_log, find_root
+from fold_engine.formats.discovery import Roots, find_log, find_roots
+from fold_engine.formats.homes import Agents
 from fold_engine.runtime.registry import installed, select
 from fold_engine.runtime.replay import replay_document
 from fold_engine.settings import load_settings
@@ -31,6 +31,7 @@ DEFAULT_PORT = 8347
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--allow-host", "hosts", multiple=True, metavar="NAME", help="Another name for it.")
 @projection_option
+@agent_option
 def serve(
     path: str | None,
     port: int,
@@ -38,22 +39,26 @@ def serve(
     host: str,
     hosts: tuple[str, ...],
     extra: tuple[str, ...],
+    agents: Agents,
 ) -> None:
     """Open the live dashboard, with its API and feeds."""
-    run_server(find_root(path), port, token, host, hosts, extra)
+    run_server(find_roots(path, agents), port, token, host, hosts, extra)
 
 
 @click.command()
 @click.argument("session")
 @only_option
 @projection_option
+@agent_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each update.")
-def watch(session: str, only: list[str], extra: tuple[str, ...], as_json: bool) -> None:
+def watch(
+    session: str, only: list[str], extra: tuple[str, ...], agents: Agents, as_json: bool
+) -> None:
     """Follow one session in the terminal."""
     from fold_engine.runtime.follow import follow
 
     projections = select(load_settings(), only, extra)
-    with closing(follow(find_log(session), projections)) as updates:
+    with closing(follow(find_log(session, agents), projections)) as updates:
         if as_json:
             for replay in updates:
                 print_json(replay_document(replay))
@@ -64,7 +69,7 @@ def watch(session: str, only: list[str], extra: tuple[str, ...], as_json: bool) 
 
 
 def run_server(
-    root: Path,
+    roots: Roots,
     port: int,
     token: str | None = None,
     host: str = "127.0.0.1",
@@ -77,7 +82,7 @@ def run_server(
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise FoldEngineError("A token must be printable ASCII, with no spaces.")
     serve(
-        Hub(root, [*installed(), *extra]),
+        Hub(roots, [*installed(), *extra]),
         host,
         port,
         token or secrets.token_urlsafe(24),

@@ -6,10 +6,13 @@ from pathlib import Path
 
 import click
 
-from fold_engine.cli.options import json_option, prices_option, workers_options
-from fold_engine.cli.output import over_logs, print_json
+from fold_engine.catalog.copies import billed_once
+from fold_engine.cli.options import agent_option, json_option, prices_option, workers_options
+from fold_engine.cli.output import over_logs, print_json, warn
+from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.discovery import find_logs
+from fold_engine.formats.homes import Agents
 from fold_engine.prices import load_prices
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.many import Workers
@@ -35,6 +38,7 @@ _NAMES = [policy.name for policy in standard_policies(Settings())]
 )
 @click.option("--tune", is_flag=True, help="Also search for cheaper settings.")
 @prices_option
+@agent_option
 @workers_options
 @json_option
 def simulate(
@@ -44,14 +48,17 @@ def simulate(
     names: tuple[str, ...],
     tune: bool,
     prices: Path | None,
+    agents: Agents,
     workers: Workers,
     as_json: bool,
 ) -> None:
     """Show what each context policy would have cost on your sessions."""
     settings = load_settings()
     table = load_prices(prices)
-    logs = find_logs(*paths)
-    if model and model not in table.models:
+    counted, notes = billed_once(find_logs(*paths, agents=agents), table, workers)
+    logs = list(counted)
+    warn(notes)
+    if model and not table.rates(model, now_ms()):
         raise FoldEngineError(
             f"{model} has no price. Choose from {', '.join(table.models)}, or add it."
         )

@@ -8,7 +8,8 @@ from fold_engine.actions import spill_upkeep as spills
 from fold_engine.cli.options import apply_option, json_option
 from fold_engine.cli.output import print_json, say
 from fold_engine.clock import now_ms
-from fold_engine.formats.discovery import dsh_home, find_log
+from fold_engine.formats.discovery import find_log
+from fold_engine.formats.homes import dsh_home
 from fold_engine.runtime.codec import to_json
 from fold_engine.settings import load_settings
 from fold_engine.text import plural

@@ -1,10 +1,14 @@
 """Building blocks for terminal output. Importing this imports rich, so do it only to render."""
 
+import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from rich.console import Console, JustifyMethod, RenderableType
+from attrs import frozen
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, JustifyMethod, RenderableType
+from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
 
@@ -14,6 +18,7 @@ from fold_engine.text import one_line, short_count
 PARTS = {
     "system": ("system prompt", "blue", "█"),
     "schemas": ("tool schemas", "cyan", "▓"),
+    "unlogged": ("not in the log", "white", "░"),
     "human": ("human", "green", "█"),
     "injected": ("injected", "magenta", "▒"),
     "summary": ("summary", "red", "▓"),
@@ -24,9 +29,27 @@ PARTS = {
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
+@frozen
+class Name:
+    """A cell that loses its middle first, since long paths and model names differ at their ends."""
+
+    text: str
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement(1, cell_len(one_line(self.text)))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        whole = shown = one_line(self.text)
+        kept = min(len(whole), options.max_width)
+        while cell_len(shown) > options.max_width and kept:
+            kept -= 1
+            shown = f"{whole[: kept // 3]}…{whole[len(whole) - kept + kept // 3 :]}"
+        yield Text(shown, no_wrap=True)
+
+
 def console() -> Console:
     """Prints text as text: no markup, emoji codes or highlighting."""
-    width = None if sys.stdout.isatty() else 100
+    width = None if sys.stdout.isatty() or "COLUMNS" in os.environ else 100
     return Console(markup=False, emoji=False, highlight=False, width=width)
 
 
@@ -45,14 +68,17 @@ def heading(title: str, note: str = "") -> Text:
 
 
 def table(columns: str, rows: Iterable[Sequence[object]]) -> Table:
-    """`columns` is comma-separated. `>` aligns one right, and `*` gives it the spare width."""
+    """`columns` is comma-separated. `>` aligns one right, and `*` gives it the spare width.
+
+    In a narrow terminal names give way, and the figures on the right never.
+    """
     specs = columns.split(",")
     made = Table(box=None, header_style="dim", pad_edge=False, expand="*" in columns)
     made.show_header = any(spec.strip("*>") for spec in specs)
     for spec in specs:
         justify: JustifyMethod = "right" if ">" in spec else "left"
         made.add_column(
-            spec.strip("*>"), justify=justify, no_wrap=True, ratio=spec.count("*") or None
+            spec.strip("*>"), justify=justify, no_wrap=">" in spec, ratio=spec.count("*") or None
         )
     for row in rows:
         made.add_row(*map(_cell, row))
@@ -67,30 +93,37 @@ def stacked_bar(parts: Mapping[str, int], capacity: int, width: int) -> Text:
     bar = Text()
     filled = 0
     scale = width / max(capacity, sum(parts.values()), 1)
-    for name, tokens in parts.items():
-        filled += tokens
-        _, colour, glyph = PARTS[name]
+    for name, (_, colour, glyph) in PARTS.items():
+        filled += parts.get(name, 0)
         bar.append(glyph * (round(filled * scale) - len(bar)), colour)
     return bar.append("·" * (width - len(bar)), "dim")
 
 
 def column_chart(
-    values: Sequence[float], marks: Mapping[int, str], width: int, height: int = 6, top: float = 0
+    values: Sequence[float],
+    marks: Mapping[int, str],
+    width: int,
+    height: int = 6,
+    top_label: str = "",
 ) -> Text:
     """`values` over time. Where they outnumber the columns, each column shows its highest."""
     count, peaks = len(values), _peaks(values, width)
     columns = len(peaks)
-    top = max(top, *peaks, 1)
+    top = max(peaks) or 1
+    top_label = top_label or short_count(top)
+    margin = max(6, len(top_label))
     chart = Text()
     for row in reversed(range(height)):
-        label = short_count(top) if row == height - 1 else "0" if row == 0 else ""
+        label = top_label if row == height - 1 else "0" if row == 0 else ""
         levels = [min(8, max(0, round((peak / top * height - row) * 8))) for peak in peaks]
-        chart.append(f"{label:>6} │", "dim").append("".join(_EIGHTHS[n] for n in levels), "cyan")
+        chart.append(f"{label:>{margin}} │", "dim").append(
+            "".join(_EIGHTHS[n] for n in levels), "cyan"
+        )
         chart.append("\n")
     axis = ["─"] * columns
     for index, mark in marks.items():
         axis[min(columns - 1, index * columns // count)] = mark
-    return chart.append(f"{'':>6} └", "dim").append("".join(axis))
+    return chart.append(f"{'':>{margin}} └", "dim").append("".join(axis))
 
 
 def sparkline(values: Sequence[float], width: int, top: float) -> Text:
@@ -105,7 +138,13 @@ def _peaks(values: Sequence[float], width: int) -> list[float]:
     return [max(values[a : max(b, a + 1)]) for a, b in pairwise(starts)]
 
 
-def _cell(value: object) -> Text:
-    if isinstance(value, Text):
+def _cell(value: object) -> Text | Name:
+    if isinstance(value, Name):
         return value
-    return Text(f"{value:,}" if type(value) is int else one_line(str(value or "")))
+    cell = (
+        value
+        if isinstance(value, Text)
+        else Text(f"{value:,}" if type(value) is int else one_line(str(value or "")))
+    )
+    cell.no_wrap, cell.overflow = True, "ellipsis"
+    return cell

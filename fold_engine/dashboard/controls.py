@@ -44,7 +44,7 @@ async def status(request: WebRequest) -> Json:
 
 async def switch_idle_cut(request: WebRequest) -> Json:
     switch = await body_of(request, Switch)
-    name = session_of(request).row.listed.id
+    name = session_of(request).listed.id
     await asyncio.to_thread(session_file.switch_idle_cut, name, switch.enabled, switch.hours)
     return await status(request)
 

@@ -7,9 +7,10 @@ from anyio import to_process
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from fold_engine.dashboard.web import hub_of, json_route, latest, number, session_of
+from fold_engine.dashboard.web import hub_of, json_route, number, session_of
 from fold_engine.formats import in_their_places
-from fold_engine.reports.cost import Period, cost_of, spent
+from fold_engine.reports.cost.bill import cost_of
+from fold_engine.reports.cost.periods import Period
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.context import difference, previous_request
 from fold_engine.runtime.replay import replay_log, source_of
@@ -30,10 +31,11 @@ async def message(request: Request) -> Json:
 
 
 async def cost(request: Request) -> Json:
-    logs = [spent(await latest(request))]
-    prices = hub_of(request).prices.current()
-    by_day = cost_of(logs, "day", prices, Period())
-    by_model = cost_of(logs, "model", prices, Period())
+    hub, session = hub_of(request), session_of(request)
+    await hub.open(session, replay=False)
+    logs, prices = hub.counted(hub.roster.family(session)), hub.prices.current()
+    by_day = cost_of(logs, ["day"], prices, Period())
+    by_model = cost_of(logs, ["model"], prices, Period())
     return {**to_json(by_day), "models": to_json(by_model.rows)}
 
 

@@ -15,7 +15,10 @@ from starlette.routing import Route
 
 from fold_engine.dashboard.followed import Followed
 from fold_engine.dashboard.hub import Hub
+from fold_engine.dashboard.summaries import audit_summary, summary_of
 from fold_engine.dashboard.web import hub_of, json_response, json_route, latest, number, session_of
+from fold_engine.reports.cost.bill import total_of
+from fold_engine.reports.cost.periods import Period
 from fold_engine.runtime.replay import Replay, narrowed, replay_document, replay_log
 from fold_projections.core.jsontext import Json, dumps
 
@@ -25,14 +28,16 @@ _STALLED_CLIENT_SECONDS = 60
 _TOKEN_KINDS = ("input", "cache_read", "cache_write", "output")
 
 # Each replay's event and its id, spelled once for all clients.
-_frames: WeakKeyDictionary[Replay, tuple[int, bytes]] = WeakKeyDictionary()
+_frames: WeakKeyDictionary[Replay, tuple[int, bytes, Json]] = WeakKeyDictionary()
 
 
 async def sessions(request: Request) -> Json:
     hub = hub_of(request)
     with suppress(TimeoutError):
         await asyncio.wait_for(hub.loaded.wait(), _FIRST_LIST_SECONDS)
-    return {"sessions": [s.summary() | {"audit": s.audit_summary()} for s in hub.sessions]}
+    prices = hub.prices.current()
+    rows = [summary_of(hub, s, prices) | {"audit": audit_summary(s)} for s in hub.sessions]
+    return {"sessions": rows, "currency": hub.settings.current().money.unit}
 
 
 async def views(request: Request) -> Json:
@@ -58,7 +63,7 @@ async def list_stream(request: Request) -> Response:
 
 async def session_stream(request: Request) -> Response:
     hub = hub_of(request)
-    if not (session := hub.find(request.path_params["id"])):
+    if not (session := hub.roster.find(request.path_params["id"])):
         return json_response({"error": "There is no such session."}, 404)
     return EventSourceResponse(
         _updates(hub, session), sep="\n", send_timeout=_STALLED_CLIENT_SECONDS
@@ -67,7 +72,7 @@ async def session_stream(request: Request) -> Response:
 
 async def metrics(request: Request) -> Response:
     """No label comes from a log, so their number is fixed."""
-    followed, registry = hub_of(request).sessions, CollectorRegistry()
+    hub, registry = hub_of(request), CollectorRegistry()
 
     def gauge(name: str, about: str, value: float) -> None:
         Gauge(f"fold_engine_{name}", about, registry=registry).set(value)
@@ -77,17 +82,23 @@ async def metrics(request: Request) -> Response:
         for key, value in values.items():
             family.labels(key).set(value)
 
-    rows = [s.row.listed for s in followed]
-    costs = [s.row.cost for s in followed if s.row.cost]
+    followed = hub.roster.sessions
+    rows = [session.listed for session in followed]
+    cost = total_of(hub.counted(followed), hub.prices.current(), Period())
     states = Counter(idle=0, running=0, damaged=0)
     states.update("damaged" if r.error else "running" if r.running else "idle" for r in rows)
-    tokens = {kind: sum(getattr(cost, kind) for cost in costs) for kind in _TOKEN_KINDS}
-    fills = (r.tokens / r.window for r in rows if r.running and r.tokens and r.window)
+    tokens = {kind: getattr(cost, kind) for kind in _TOKEN_KINDS}
+    fills = (r.gauge / r.window for r in rows if r.running and r.gauge and r.window)
     gauges("sessions", "Sessions on disk.", "state", states)
     gauges("tokens", "Tokens that providers reported, over all sessions.", "kind", tokens)
     gauge("fullest_context_ratio", "The fullest running session.", max(fills, default=0))
-    gauge("cost_usd", "A lower bound on all sessions' cost.", sum(c.usd or 0 for c in costs))
-    gauge("unpriced_calls", "Calls with no usage or price.", sum(c.unpriced_calls for c in costs))
+    gauge("cost_usd", "All sessions' cost, as far as it is logged.", cost.usd or 0)
+    gauge(
+        "assumed_cost_usd",
+        "The part of that which relays served, at list prices.",
+        cost.assumed_usd,
+    )
+    gauge("unpriced_calls", "Calls with no usage or price.", cost.unpriced_calls)
     gauge("sessions_in_memory", "Sessions held folded.", sum(bool(s.replay) for s in followed))
     gauge("stream_clients", "Open session streams.", sum(s.clients for s in followed))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
@@ -101,7 +112,7 @@ async def _updates(hub: Hub, session: Followed) -> AsyncIterator[bytes]:
         await hub.open(session)
         while not session.is_deleted:
             change = session.changed.next
-            if session.replay is None and not session.row.listed.error:
+            if session.replay is None and not session.listed.error:
                 await hub.open(session)
             name, frame = _frame(hub, session)
             if name != sent:
@@ -114,16 +125,14 @@ async def _updates(hub: Hub, session: Followed) -> AsyncIterator[bytes]:
 
 
 def _frame(hub: Hub, session: Followed) -> tuple[int, bytes]:
-    replay = session.replay
+    replay, summary = session.replay, summary_of(hub, session, hub.prices.current())
     if replay is None:
-        return 0, _event(
-            0, {"as_of_seq": None, "error": session.row.listed.error, "summary": session.summary()}
-        )
-    if replay not in _frames:
+        return 0, _event(0, {"as_of_seq": None, "error": summary["error"], "summary": summary})
+    if replay not in _frames or _frames[replay][2] != summary:
         document = _document(hub, replay, session)
         name = crc32(dumps(document | {"as_of_seq": None}))
-        _frames[replay] = name, _event(name, document)
-    return _frames[replay]
+        _frames[replay] = name, _event(name, document), summary
+    return _frames[replay][:2]
 
 
 def _event(name: int, document: Json) -> bytes:
@@ -135,7 +144,9 @@ def _event(name: int, document: Json) -> bytes:
 
 def _document(hub: Hub, replay: Replay, session: Followed) -> Json:
     names = [projection.name for projection in hub.served()]
-    return replay_document(narrowed(replay, names)) | {"summary": session.summary()}
+    return replay_document(narrowed(replay, names)) | {
+        "summary": summary_of(hub, session, hub.prices.current())
+    }
 
 
 ROUTES = [

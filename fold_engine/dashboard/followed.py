@@ -6,22 +6,28 @@ from contextlib import suppress
 from pathlib import Path
 
 from anyio import to_process
+from attrs import evolve
 
-from fold_engine.dashboard.rows import Audit, Row, Saved, folded_row, header_row
-from fold_engine.errors import FoldEngineError
+from fold_engine.catalog.books import Book, Entry, read_book
+from fold_engine.catalog.listing import Listed, listed, unread
+from fold_engine.catalog.shelf import book_of
+from fold_engine.dashboard.audits import Audit
+from fold_engine.errors import FoldEngineError, note_of
 from fold_engine.formats import audit_log
 from fold_engine.formats.archive import container
+from fold_engine.formats.discovery import read_header
 from fold_engine.formats.logfile import Fingerprint, fingerprint
+from fold_engine.formats.walk import slot_of
 from fold_engine.prices import PriceTable
-from fold_engine.runtime.codec import to_json
-from fold_engine.runtime.registry import select
+from fold_engine.runtime.edition import is_built_in
+from fold_engine.runtime.registry import every_built_in
 from fold_engine.runtime.replay import Replay, Replayer, replay_log
-from fold_engine.settings import Settings
+from fold_engine.text import digest
+from fold_engine.wording import Note
 from fold_projections.core.contract import AnyProjection
-from fold_projections.core.jsontext import Json
+from fold_projections.core.events import Header
 
 _LARGE_LOG_BYTES = 4 << 20
-_OWN_USE = ("caption", "spend", "activity")
 
 
 class Signal:
@@ -36,83 +42,111 @@ class Signal:
 
 
 class Followed:
-    def __init__(self, path: Path, saved: Saved | None) -> None:
-        self.path = path
-        self.row: Row = saved.row if saved else header_row(path)
-        self.audit = saved.audit if saved else None
-        self.replay: Replay | None = None  # Only while the session is in memory.
+    """Every session has its `entry` kept level. Only one that somebody looks at has a `replay`."""
+
+    def __init__(self, path: Path, entry: Entry | None, audit: Audit | None) -> None:
+        self.path, self.entry, self.audit = path, entry, audit
+        self.header = entry.header if entry else read_header(path) or _no_header(path)
+        self.mark = digest(str(slot_of(path)), 8)  # Tells two copies of a session apart.
+        self.replay: Replay | None = None
         self.changed = Signal()
         self.clients = 0
         self.is_deleted = False
+        self._read_as = (entry.path, entry.fingerprint, entry.priced_by) if entry else None
+        self._replayed_as: Fingerprint | None = None
+        self._fault: Note | None = None
+        self._book: Book | None = None  # Until it is shelved.
         self._replayer: Replayer | None = None
         self._lock = asyncio.Lock()
 
     @property
-    def is_current(self) -> bool:
-        return self.row.fingerprint == self.fingerprint() and self.row.listed.path == str(self.path)
+    def listed(self) -> Listed:
+        if self.entry and not self._fault:
+            return listed(self.entry)
+        return unread(str(self.path), self.header, self._fault)
+
+    @property
+    def is_loading(self) -> bool:
+        return self._read_as is None
+
+    @property
+    def is_audit_stale(self) -> bool:
+        return not (self.audit and self._read_as and self.audit.fingerprint == self._read_as[1])
+
+    def is_current(self, prices: PriceTable) -> bool:
+        return self._read_as == (str(self.path), self.fingerprint(), prices.digest)
 
     def fingerprint(self) -> Fingerprint | None:
         with suppress(OSError):
             return fingerprint(self.path)
         return None
 
-    def summary(self) -> Json:
-        return {
-            **to_json(self.row.listed),
-            "cost": to_json(self.row.cost),
-            "loading": not self.row.fingerprint,
-        }
-
-    def audit_summary(self) -> Json | None:
-        if self.audit is None:
-            return None
-        report = self.audit.report
-        stale = self.audit.fingerprint != self.row.fingerprint
-        return {
-            "opens_now": report.opens_now,
-            "resumable": report.resumable,
-            "findings": len(report.findings),
-            "stale": stale,
-        }
-
     async def refresh(
-        self, settings: Settings, served: Sequence[AnyProjection], prices: PriceTable
+        self, prices: PriceTable, projections: Sequence[AnyProjection] | None
     ) -> None:
-        """Fold what is new. A fault becomes the row's `error`."""
+        """Read what is new, and with `projections` fold it too. A fault becomes the row's error."""
         async with self._lock:
-            now = self.fingerprint()
-            if now is None or (self.is_current and (self.replay or self.row.listed.error)):
+            now, is_current = self.fingerprint(), self.is_current(prices)
+            is_replayed = projections is None or self._replayed_as == now
+            if now is None or (is_current and is_replayed):
                 return
             try:
-                if self._replayer is None or self._replayer.path != self.path:
-                    if container(self.path).stat().st_size > _LARGE_LOG_BYTES:
-                        # In another process, or it would keep the interpreter from everyone else.
-                        await to_process.run_sync(
-                            _checkpoint, self.path, settings, cancellable=True
-                        )
-                    self._replayer = Replayer(self.path, select(settings, served, _OWN_USE))
-                self.replay = await asyncio.to_thread(self._replayer.advance)
-                self.row = folded_row(self.replay, now, prices)
-            except (FoldEngineError, OSError) as error:
-                self.replay, self.row = None, header_row(self.path, now, str(error))
+                if not is_current:
+                    await self._read(prices)
+                if projections is not None:
+                    self._replayed_as = now
+                    self.replay = None if self.listed.error else await self._fold(projections)
+            except Exception as error:  # One bad log must never stop the others.
+                self.replay, self._fault = None, note_of(error)
+                self.entry = self.entry if is_current else None
+            self._read_as = (str(self.path), now, prices.digest)
             self.changed.send()
 
-    async def release(self) -> None:
-        """Save a checkpoint, and free the memory."""
+    async def release(self) -> Book | None:
+        """Save a checkpoint and free the memory. Returns the book, for the caller to shelve."""
         async with self._lock:
-            replayer, self._replayer, self.replay = self._replayer, None, None
+            replayer, book = self._replayer, self._book
+            self._replayer = self._replayed_as = self.replay = self._book = None
             if replayer:
                 with suppress(FoldEngineError):
                     await asyncio.to_thread(replayer.save)
+            return book
 
     async def run_audit(self) -> Audit | None:
         now = self.fingerprint()
         if now and not (self.audit and self.audit.fingerprint == now):
-            self.audit = Audit(
-                await to_process.run_sync(audit_log, self.path, cancellable=True), now
-            )
+            report = await to_process.run_sync(audit_log, self.path, cancellable=True)
+            self.audit = Audit(report, now)
         return self.audit
 
+    async def _read(self, prices: PriceTable) -> None:
+        if self._book and self._book.entry.path == str(self.path):
+            self._book = await asyncio.to_thread(read_book, self.path, prices, self._book)
+        elif self._is_large():
+            self._book = await to_process.run_sync(book_of, self.path, prices, cancellable=True)
+        else:
+            self._book = await asyncio.to_thread(book_of, self.path, prices)
+        self.entry, self.header, self._fault = self._book.entry, self._book.entry.header, None
 
-def _checkpoint(path: Path, settings: Settings) -> None:
-    replay_log(path, select(settings, extra=_OWN_USE))
+    async def _fold(self, projections: Sequence[AnyProjection]) -> Replay:
+        if self._replayer is None or self._replayer.path != self.path:
+            if self._is_large():
+                built_in = {p.name: p.settings for p in projections if is_built_in(p)}
+                await to_process.run_sync(_checkpoint, self.path, built_in, cancellable=True)
+            self._replayer = Replayer(self.path, projections)
+        return await asyncio.to_thread(self._replayer.advance)
+
+    def _is_large(self) -> bool:
+        """Read in another process, or it would keep the interpreter from everyone else."""
+        return container(self.path).stat().st_size > _LARGE_LOG_BYTES
+
+
+def _no_header(path: Path) -> Header:
+    with suppress(OSError):
+        return Header(path.parent.name, created_at=container(path).stat().st_mtime_ns // 10**6)
+    return Header(path.parent.name)
+
+
+def _checkpoint(path: Path, settings: dict[str, object]) -> None:
+    chosen = (p for p in every_built_in() if p.name in settings)
+    replay_log(path, [evolve(p, settings=settings[p.name]) for p in chosen])

@@ -1,4 +1,4 @@
-"""Every session under one PATH, kept level with the disk."""
+"""Every served session, kept level with the disk."""
 
 import asyncio
 from collections import OrderedDict
@@ -9,13 +9,16 @@ from typing import Any
 
 import watchfiles
 
+from fold_engine.catalog.copies import Counted, each_once
+from fold_engine.catalog.shelf import shelve, shelved
 from fold_engine.clock import now_ms
+from fold_engine.dashboard.audits import load_audits, save_audits
 from fold_engine.dashboard.followed import Followed, Signal
-from fold_engine.dashboard.rows import Saved, load_rows, save_rows
-from fold_engine.errors import FoldEngineError
+from fold_engine.dashboard.roster import Roster, Served
 from fold_engine.files import LastGood
 from fold_engine.formats.archive import container
-from fold_engine.formats.discovery import current_log, logs_in, logs_under, session_root
+from fold_engine.formats.discovery import Roots
+from fold_engine.formats.walk import slot_of
 from fold_engine.prices import PriceTable, load_prices
 from fold_engine.prices.file import prices_path
 from fold_engine.runtime.follow import DEBOUNCE_MS, STEP_MS, TICK_MS
@@ -27,34 +30,38 @@ from fold_projections.core.contract import AnyProjection
 IN_MEMORY = 32  # Beside those that a client is streaming.
 QUIET_BEFORE_AUDIT_MS = 20_000
 
-_BACKGROUND_FOLDS = 2
+_OWN_USE = ("activity",)
+_SHELVED_AT_ONCE = 100
 _AUDIT_PAUSE_SECONDS = 2
 
 
 class Hub:
-    """`root` is a folder of sessions, or one log. `extra` names more projections to serve."""
+    """`extra` names more projections to serve."""
 
-    def __init__(self, root: Path, extra: Sequence[str] = ()) -> None:
+    def __init__(self, roots: Roots, extra: Sequence[str] = ()) -> None:
         self.extra = select(Settings(), extra) if extra else []
-        self.root, self._is_one_log = root.resolve(), not root.is_dir()
         self.settings = LastGood(settings_path(), load_settings, Settings())
         self.prices = LastGood(prices_path(), load_prices, PriceTable())
         self.served()  # Refuses a name that is taken.
         self.changed = Signal()
         self.stopping, self.loaded = asyncio.Event(), asyncio.Event()
-        self._in_memory: OrderedDict[Followed, None] = OrderedDict()
+        self._place = Served(roots)
+        self._in_memory: OrderedDict[Followed, bool] = OrderedDict()  # Whether it is replayed.
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._listed_at = self.prices.current()
-        saved = load_rows(self.root, self._listed_at)
-        self._by_folder = {log.parent: Followed(log, saved.get(str(log))) for log in self._logs()}
+        self._catching_up = asyncio.Lock()
+        logs, audits = self._place.logs(), load_audits(self._place.first)
+        self._by_slot = {
+            slot_of(log): Followed(log, entry, audits.get(str(log)))
+            for log, entry in zip(logs, shelved(logs), strict=True)
+        }
+        self.roster = Roster(tuple(self._by_slot.values()))
 
     @property
     def sessions(self) -> list[Followed]:
-        return sorted(self._by_folder.values(), key=lambda session: -session.row.listed.active_at)
+        return sorted(self.roster.sessions, key=lambda session: -session.listed.active_at)
 
-    def find(self, name: str) -> Followed | None:
-        """An id is only ever compared. It never becomes part of a path."""
-        return next((s for s in self._by_folder.values() if s.row.listed.id == name), None)
+    def counted(self, sessions: Iterable[Followed]) -> list[Counted]:
+        return each_once(session.entry for session in sessions if session.entry)[0]
 
     def served(self) -> list[AnyProjection]:
         """The projections whose views clients get."""
@@ -70,81 +77,110 @@ class Hub:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        for session in list(self._in_memory):
-            await session.release()
-        self._save()
+        await self._release(list(self._in_memory))
+        self._save_audits()
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def open(self, session: Followed) -> None:
+    async def open(self, session: Followed, *, replay: bool = True) -> None:
         """Bring a session into memory, as it now is on disk."""
-        before = session.row
-        await session.refresh(self.settings.current(), self.served(), self.prices.current())
-        self._in_memory[session] = None
-        self._in_memory.move_to_end(session)
-        if session.row != before:
-            self.changed.send()
-        for oldest in [other for other in self._in_memory if not other.clients][:-IN_MEMORY]:
-            del self._in_memory[oldest]
-            self.spawn(oldest.release())
+        replay = self._in_memory[session] = self._in_memory.pop(session, False) or replay
+        await self._refresh(
+            session, select(Settings(), self.served(), _OWN_USE) if replay else None
+        )
+        if idle := [other for other in self._in_memory if not other.clients][:-IN_MEMORY]:
+            for oldest in idle:
+                del self._in_memory[oldest]
+            self.spawn(self._release(idle))
 
-    def _logs(self, under: Path | None = None) -> list[Path]:
-        if self._is_one_log:
-            return [log] if container(log := current_log(self.root)).exists() else []
-        return logs_under(under or self.root)
+    async def _refresh(
+        self, session: Followed, projections: Sequence[AnyProjection] | None = None
+    ) -> None:
+        header, entry, error = session.header, session.entry, session.listed.error
+        await session.refresh(self.prices.current(), projections)
+        if session.header != header:
+            self.roster = Roster(self.roster.sessions)
+        if session.entry is not entry or session.listed.error != error:
+            self.changed.send()
+            if session.header.subagent and (
+                parent := self.roster.find(session.header.parent or "")
+            ):
+                parent.changed.send()  # Its cost has moved too.
+
+    async def _release(self, sessions: Sequence[Followed]) -> None:
+        books = [book for session in sessions if (book := await session.release())]
+        await asyncio.to_thread(shelve, books)
 
     async def _watch(self) -> None:
-        folder = container(self.root).parent if self._is_one_log else session_root(self.root)
+        folders, prices = self._place.watched, self.prices.current()
         batches = watchfiles.awatch(
-            folder, watch_filter=None, recursive=not self._is_one_log, debounce=DEBOUNCE_MS,
+            *folders, watch_filter=None, recursive=not self._place.is_one_log, debounce=DEBOUNCE_MS,
             step=STEP_MS, rust_timeout=TICK_MS, yield_on_timeout=True, stop_event=self.stopping,
             ignore_permission_denied=True,
         )  # fmt: skip
-        first = [folder]  # Something may have changed before the watch began.
+        first = folders  # Something may have changed before the watch began.
         async for changes in batches:
-            for place in {*first, *self._places(Path(name) for _, name in changes)}:
-                self._rescan(place)
+            for path in {*first, *(Path(name) for _, name in changes)}:
+                self._notice(path)
             first = []
+            if self.prices.current().digest != prices.digest:
+                prices = self.prices.current()
+                self.spawn(self._catch_up(self.sessions))
 
-    def _places(self, paths: Iterable[Path]) -> Iterable[Path]:
-        for path in paths:
-            if logs_in(path.parent, [path.name]) or path == self.root:
-                yield path.parent
-            elif path.is_dir() or (not path.exists() and not path.suffix):
-                yield path
+    def _notice(self, path: Path) -> None:
+        known = self._by_slot.get(slot_of(path))
+        if known and known.path == path and path.exists():
+            return self.spawn(self.open(known, replay=False))
+        is_folder = path.is_dir() or not (path.exists() or path.suffix)
+        if (
+            is_folder
+            or path.name.endswith((".jsonl", ".zstd", ".zst", ".zip"))
+            or not path.exists()
+        ):
+            self._rescan(path if is_folder else path.parent)
+        return None
 
     def _rescan(self, place: Path) -> None:
-        found = {log.parent: log for log in self._logs(place)}
-        is_leaf = place in self._by_folder and list(found) == [place]
-        for folder in [] if is_leaf else self._by_folder.keys() - found.keys():
-            if folder.is_relative_to(place):
-                gone = self._by_folder.pop(folder)
-                gone.is_deleted = True
-                self._in_memory.pop(gone, None)
-                gone.changed.send()
-                self.changed.send()
-        for folder, log in found.items():
-            if folder not in self._by_folder:
-                self._by_folder[folder] = Followed(log, None)
-            session = self._by_folder[folder]
-            session.path = log
-            is_waiting_its_turn = not (self.loaded.is_set() or is_leaf)
-            if not (session.is_current or (is_waiting_its_turn and len(found) > 1)):
-                self.spawn(self.open(session))
+        found = {slot_of(log): log for log in self._place.logs(place)}
+        inside = (s for s in self._by_slot if self._place.is_one_log or s.is_relative_to(place))
+        for slot in [slot for slot in inside if slot not in found]:
+            gone = self._by_slot.pop(slot)
+            gone.is_deleted = True
+            self._in_memory.pop(gone, None)
+            gone.changed.send()
+        for slot, log in found.items():
+            if slot not in self._by_slot:
+                self._by_slot[slot] = Followed(log, None, None)
+            self._by_slot[slot].path = log
+        if (sessions := tuple(self._by_slot.values())) != self.roster.sessions:
+            self.roster = Roster(sessions)
+            self.changed.send()
+        if len(found) == 1:
+            self.spawn(self.open(self._by_slot[next(iter(found))], replay=False))
+        else:
+            self.spawn(self._catch_up([self._by_slot[slot] for slot in found]))
+
+    async def _catch_up(self, sessions: Sequence[Followed]) -> None:
+        """One at a time, so that whoever asks for a session need not wait."""
+        async with self._catching_up:
+            prices = self.prices.current()
+            stale = [session for session in sessions if not session.is_current(prices)]
+            for start in range(0, len(stale), _SHELVED_AT_ONCE):
+                batch = stale[start : start + _SHELVED_AT_ONCE]
+                for session in batch:
+                    await (
+                        self.open(session, replay=False)
+                        if session in self._in_memory
+                        else self._refresh(session)
+                    )
+                await self._release([s for s in batch if s not in self._in_memory])
 
     async def _load_then_audit(self) -> None:
-        waiting = iter([session for session in self.sessions if not session.is_current])
-
-        async def load() -> None:
-            for session in waiting:
-                await self.open(session)
-
-        await asyncio.gather(*(load() for _ in range(_BACKGROUND_FOLDS)))
+        await self._catch_up(self.sessions)
         self.loaded.set()
-        self._save()
         while True:
             await asyncio.sleep(_AUDIT_PAUSE_SECONDS)
             change = self.changed.next
@@ -153,21 +189,19 @@ class Hub:
 
     async def _audit_quiet_sessions(self) -> bool:
         """Returns whether any audit was out of date."""
-        stale = [
-            s for s in self.sessions if not s.audit or s.audit.fingerprint != s.row.fingerprint
-        ]
+        stale = [session for session in self.sessions if session.is_audit_stale]
         audited = False
         for session in stale:
-            with suppress(FoldEngineError, OSError):
+            with suppress(Exception):  # One bad log must never stop the others.
                 quiet_ms = now_ms() - container(session.path).stat().st_mtime * 1000
                 if not session.audit or abs(quiet_ms) > QUIET_BEFORE_AUDIT_MS:
                     await session.run_audit()
+                    session.changed.send()
                     self.changed.send()
                     audited = True
         if audited:
-            self._save()
+            self._save_audits()
         return bool(stale)
 
-    def _save(self) -> None:
-        if self.prices.current() is self._listed_at:
-            save_rows(self.root, self._listed_at, (Saved(s.row, s.audit) for s in self.sessions))
+    def _save_audits(self) -> None:
+        save_audits(self._place.first, (s.audit for s in self.roster.sessions if s.audit))

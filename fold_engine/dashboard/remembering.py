@@ -22,10 +22,10 @@ class Written:
 
 async def recall(request: Request) -> Json:
     hub, query = hub_of(request), request.query_params
-    chosen = [s for s in hub.sessions if query.get("session") in (None, s.row.listed.id)]
+    chosen = [s for s in hub.sessions if query.get("session") in (None, s.listed.id)]
 
     def find() -> Json:
-        projects = projects_at(*(session.row.listed.cwd for session in chosen))
+        projects = projects_at(*(session.listed.cwd for session in chosen))
         scope = Scope([s.path for s in chosen], projects, hub.settings.current().memory)
         return {
             "hits": to_json(search(query.get("q", ""), scope, limit=30, everything="all" in query))

@@ -44,7 +44,7 @@ def hub_of(request: Request) -> Hub:
 
 
 def session_of(request: Request) -> Followed:
-    if session := hub_of(request).find(request.path_params["id"]):
+    if session := hub_of(request).roster.find(request.path_params["id"]):
         return session
     raise HTTPException(404, "There is no such session.")
 
@@ -53,7 +53,7 @@ async def latest(request: Request) -> Replay:
     session = session_of(request)
     await hub_of(request).open(session)
     if session.replay is None:
-        raise HTTPException(422, session.row.listed.error or "The session is gone.")
+        raise HTTPException(422, str(session.listed.error or "The session is gone."))
     return session.replay
 
 

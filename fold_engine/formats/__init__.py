@@ -1,11 +1,12 @@
 """Agents' logs: the one way to open one, whichever format it has."""
 
 from collections.abc import Iterable
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import cast
 
-from fold_engine.errors import FoldEngineError
+from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.formats.contract import Format, Log
 from fold_engine.formats.findings import Report
 from fold_engine.formats.logfile import LogFile
@@ -15,9 +16,11 @@ DSH = "dsh"
 SQLITE_MAGIC = b"SQLite format 3\0"
 
 # Each agent's folder here. A format is imported only once it is asked.
-AGENTS = {DSH: "dsh"}
+AGENTS = {DSH: "dsh", "claude": "claude_code", "codex": "codex"}
+NAMES = {DSH: "DSH", "claude": "Claude Code", "codex": "Codex"}
 
 
+@cache
 def format_named(agent: str) -> Format:
     return cast(Format, import_module(f"{__name__}.{AGENTS[agent]}.format"))
 
@@ -44,7 +47,7 @@ def audit_log(path: Path) -> Report:
     """Of the log alone, wherever it lies."""
     file = LogFile(path)
     try:
-        return _format_of(file).audit(path)
+        return _format_of(file).audit(file)
     finally:
         file.close()
 
@@ -54,5 +57,13 @@ def _format_of(file: LogFile) -> Format:
     file.stream.seek(0)
     if file.stream.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC:
         raise FoldEngineError(note("sqlite-store", path=file.path))
-    formats = map(format_named, AGENTS)
-    return next((known for known in formats if known.recognises(file)), format_named(DSH))
+    return format_named(agent_of(file) or DSH)
+
+
+def agent_of(file: LogFile) -> str | None:
+    return next((agent for agent in AGENTS if format_named(agent).recognises(file)), None)
+
+
+def require_dsh(path: Path, agent: str) -> None:
+    if agent != DSH:
+        raise Refused(note("other-agent", path=path, agent=NAMES[agent]))

@@ -7,7 +7,7 @@ import orjson
 from fold_projections.core.bodies import PREVIEW_CHARS
 from fold_projections.core.marks import SPILL_FILE
 
-_COMMAND_KEYS = ("command", "file_path", "path", "pattern", "query", "url", "description")
+_COMMAND_KEYS = ("command", "cmd", "file_path", "path", "pattern", "query", "url", "description")
 
 
 def command_of(arguments: str) -> str:

@@ -133,17 +133,20 @@ class Format(Protocol):
     def home(self) -> Path:
         """Where the agent keeps its files."""
 
-    def session_root(self, folder: Path) -> Path:
-        """If `folder` is such a home, the part of it that holds logs. Otherwise `folder`."""
+    def session_roots(self, folder: Path) -> list[Path]:
+        """If `folder` is such a home, the parts of it that hold logs."""
 
     def logs_in(self, folder: Path, names: Sequence[str]) -> list[Path]:
-        """This format's logs among the files of one folder."""
+        """The files of one folder whose names and place make them this format's logs."""
+
+    def relatives(self, log: Path) -> list[Path]:
+        """The folders in which its subagents' logs may lie."""
 
     def recognises(self, file: LogFile) -> bool: ...
 
     def read(self, file: LogFile, *, salvage: bool) -> Log: ...
 
-    def audit(self, path: Path) -> Report: ...
+    def audit(self, file: LogFile) -> Report: ...
 
     def audit_homes(self, reports: list[Report]) -> list[Report]:
         """Adds to this format's reports what only the files around a log show."""

@@ -36,8 +36,8 @@ class Report:
     id: str | None
     format: int | None
     events: int
-    resumable: bool
-    opens_now: bool
+    resumable: bool | None  # None for another agent's log.
+    opens_now: bool | None
     findings: list[Finding]
     agent: str = "dsh"
 

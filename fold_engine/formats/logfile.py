@@ -18,7 +18,8 @@ from fold_engine.wording import note
 
 Fingerprint = str
 
-_CHECKED_BYTES = 1 << 17
+_CHUNK_BYTES = 1 << 18
+_ALWAYS_CHECKED_BYTES = 1 << 20  # A file's times are too coarse to show an edit made at once.
 
 
 @frozen
@@ -54,6 +55,7 @@ class LogFile:
         self._archive = holder if (holder := container(path)) != path else None
         self.stat, self.size = self._status(), os.fstat(self.stream.fileno()).st_size
         self.compressed = is_compressed(self.stream)
+        self._checksums = {0: 0}  # Of the bytes before each of these offsets.
 
     def close(self) -> None:
         self.stream.close()
@@ -75,22 +77,28 @@ class LogFile:
 
     def stamp(self, offset: int) -> Stamp:
         """Evidence that a later reader can use to tell whether the first `offset` bytes stand."""
-        resume_at, size = self.stream.tell(), min(offset, _CHECKED_BYTES)
-        checksum = crc32(self.first_line)
-        self.stream.seek(offset - size)
-        checksum = crc32(self.stream.read(size), checksum)
-        self.stream.seek(resume_at)
-        return Stamp(offset, checksum, self.stat.st_size, _identity(self.stat), _changed(self.stat))
+        stat = self.stat
+        return Stamp(offset, self._checksum(offset), stat.st_size, _identity(stat), _changed(stat))
 
     def continues(self, stamp: Stamp) -> bool:
         """Whether this is the stamped file, untouched or appended to."""
         now = self._status()
         untouched = (now.st_size, _changed(now)) == (stamp.size, stamp.changed)
-        return (
-            _identity(now) == stamp.identity
-            and (untouched or now.st_size > stamp.size)
-            and self.stamp(stamp.offset).checksum == stamp.checksum
-        )
+        if _identity(now) != stamp.identity or not (untouched or now.st_size > stamp.size):
+            return False
+        if untouched and stamp.offset > _ALWAYS_CHECKED_BYTES:
+            self._checksums[stamp.offset] = stamp.checksum
+        return self._checksum(stamp.offset) == stamp.checksum
+
+    def _checksum(self, offset: int) -> int:
+        start = max(known for known in self._checksums if known <= offset)
+        resume_at, checksum = self.stream.tell(), self._checksums[start]
+        self.stream.seek(start)
+        for place in range(start, offset, _CHUNK_BYTES):
+            checksum = crc32(self.stream.read(min(_CHUNK_BYTES, offset - place)), checksum)
+        self.stream.seek(resume_at)
+        self._checksums[offset] = checksum
+        return checksum
 
     def _status(self) -> os.stat_result:
         return self._archive.stat() if self._archive else os.fstat(self.stream.fileno())

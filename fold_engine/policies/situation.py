@@ -31,7 +31,7 @@ class Situation:
 
     @property
     def header_tokens(self) -> int:
-        return self.surface.route.system_tokens + self.surface.route.tools_tokens
+        return self.surface.route.tokens
 
     @property
     def cached_tokens(self) -> int:

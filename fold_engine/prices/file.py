@@ -1,22 +1,27 @@
 """The shipped price table, and the user's own on top of it."""
 
+import logging
 import re
 import tomllib
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import product
 from math import inf
 from pathlib import Path
 from typing import Any
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import data_home, read_text, require_format
-from fold_engine.prices.table import PriceTable, Rates, Tariff
+from fold_engine.files import data_home, locked, read_text, replacing, require_format
+from fold_engine.prices.table import PriceTable
+from fold_engine.prices.tariffs import EVERY_MODEL, Rates, Tariff, plain_name
+from fold_engine.wording import Note, note
 
 FORMAT = 1
 
 _SHIPPED = Path(__file__).with_name("prices.toml")
-_NUMBERS = ("cache_hit", "cache_miss", "cache_write", "output", "peak_factor")
-_KEYS = {"models", "from", "peak_hours", "peak_days", *_NUMBERS}
+_NUMBERS = ("cache_hit", "cache_miss", "cache_write", "output", "cache_write_1h", "peak_factor")
+_ABSURD = 1e12
+_KEYS = {"models", "provider", "from", "peak_hours", "peak_days", *_NUMBERS}
 _HOURS = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)\s*-\s*([01]?\d|2[0-4]):([0-5]\d)")
 
 
@@ -25,60 +30,108 @@ def prices_path() -> Path:
 
 
 def load_prices(extra: Path | None = None) -> PriceTable:
-    return PriceTable(*(_tariffs(path) for path in (_SHIPPED, prices_path(), extra) if path))
+    """What is wrong in the user's file is named and passed over. `extra` must hold some price."""
+    problems: list[Note] = []
+    layers = [_tariffs(prices_path(), problems)]
+    if extra:
+        known = len(problems)
+        layers.append(_tariffs(extra, problems))
+        if problems[known:] and not layers[-1]:
+            raise FoldEngineError(problems[known])
+    for problem in problems:
+        logging.getLogger("fold_engine").warning("%s", note("price-passed-over", problem))
+    return PriceTable(*layers, shipped=_tariffs(_SHIPPED, problems), problems=problems)
 
 
-def _tariffs(path: Path) -> list[Tariff]:
+def add_price(entry: dict[str, Any]) -> None:
+    """At the end of the user's file, where it wins over an earlier one."""
+    import tomlkit
+
+    try:
+        list(_entry(entry))
+    except _BadPrice as error:
+        raise FoldEngineError(error.args[0]) from None
+    path = prices_path().resolve()
+    with locked(path):
+        _entries(path)  # A file that cannot be read would hide the new price too.
+        document: Any = tomlkit.parse(read_text(path) or f"format = {FORMAT}\n")
+        document.setdefault("price", tomlkit.aot()).append(entry)
+        with replacing(path) as file:
+            file.write(tomlkit.dumps(document).encode())
+
+
+class _BadPrice(ValueError):
+    pass
+
+
+def _tariffs(path: Path, problems: list[Note]) -> list[Tariff]:
+    tariffs: list[Tariff] = []
+    try:
+        for number, entry in enumerate(_entries(path), 1):
+            try:
+                tariffs += list(_entry(entry))
+            except _BadPrice as error:
+                problems.append(note("bad-price", error.args[0], path=path, number=number))
+    except FoldEngineError as error:
+        problems.append(error.note)
+    return tariffs
+
+
+def _entries(path: Path) -> list[dict[str, Any]]:
     try:
         document = tomllib.loads(read_text(path) or "")
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise FoldEngineError(f"{path}: {error}.") from None
+    except (ValueError, RecursionError) as error:
+        raise FoldEngineError(note("not-toml", path=path, why=str(error))) from None
     require_format(path, document.pop("format", FORMAT), FORMAT)
     entries = document.pop("price", [])
     if document or type(entries) is not list or any(type(e) is not dict for e in entries):
-        raise FoldEngineError(f"{path}: put each entry under a line that says [[price]].")
-    tariffs: list[Tariff] = []
-    for number, entry in enumerate(entries, 1):
-        try:
-            tariffs += _entry(entry)
-        except ValueError as error:
-            raise FoldEngineError(f"{path}: price {number}: {error}.") from None
-    return tariffs
+        raise FoldEngineError(note("prices-not-listed", path=path))
+    return entries
 
 
 def _entry(entry: dict[str, Any]) -> Iterator[Tariff]:
     if unknown := entry.keys() - _KEYS:
-        raise ValueError(f"{min(unknown)} is not one of {', '.join(sorted(_KEYS))}")
+        raise _BadPrice(note("price-key-unknown", key=min(unknown), keys=", ".join(sorted(_KEYS))))
     entry = {"cache_write": entry.get("cache_miss"), "peak_factor": 2, "peak_days": "all"} | entry
+    entry.setdefault("cache_write_1h", entry["cache_write"])
     for key in _NUMBERS:
-        if type(entry.get(key)) not in (int, float) or not 0 <= entry[key] < inf:
-            raise ValueError(f"{key} must be a number, 0 or more")
+        if type(entry.get(key)) not in (int, float) or not 0 <= entry[key] < _ABSURD:
+            raise _BadPrice(note("price-not-a-number", key=key))
     if entry["peak_days"] not in ("all", "workdays"):
-        raise ValueError('peak_days must be "all" or "workdays"')
-    if not (models := _texts(entry, "models")):
-        raise ValueError("models must name a model")
-    *rates, factor = (entry[key] for key in _NUMBERS)
+        raise _BadPrice(note("price-misfit", key="peak_days", example='"all", "workdays"'))
+    providers = [plain_name(name) for name in _texts(entry, "provider")]
+    models = [plain_name(name) for name in _texts(entry, "models")]
+    if not (models or providers):
+        raise _BadPrice(note("price-of-nothing"))
+    hit, miss, write, output, for_an_hour, factor = (entry[key] for key in _NUMBERS)
+    rates = Rates(hit, miss, write, output, for_an_hour - write)
     minutes = tuple(span for hours in _texts(entry, "peak_hours") for span in _minutes(hours))
     since = _moment(entry["from"]) if "from" in entry else -inf
-    for model in models:
-        yield Tariff(model, since, Rates(*rates), minutes, factor, entry["peak_days"] == "workdays")
+    any_provider: list[str | None] = [None]
+    for model, provider in product(models or [EVERY_MODEL], providers or any_provider):
+        yield Tariff(
+            model, since, rates, minutes, factor, entry["peak_days"] == "workdays", provider
+        )
 
 
 def _texts(entry: dict[str, Any], key: str) -> list[str]:
     value = entry.get(key, [])
     texts = value if type(value) is list else [value]
     if any(type(text) is not str for text in texts):
-        raise ValueError(f"{key} must be a list of text")
+        raise _BadPrice(note("price-misfit", key=key, example='["a", "b"]'))
     return texts
 
 
 def _minutes(hours: str) -> list[range]:
     if not (found := _HOURS.fullmatch(hours.strip())):
-        raise ValueError(f'peak_hours must look like "01:00-04:00", not {hours!r}')
+        raise _BadPrice(note("price-misfit", key="peak_hours", example='"01:00-04:00"'))
     start, end = (60 * int(found[i]) + int(found[i + 1]) for i in (1, 3))
     return [range(start, end)] if start <= end else [range(start, 24 * 60), range(end)]
 
 
 def _moment(value: object) -> float:
-    moment = datetime.fromisoformat(str(value))
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
+    try:
+        moment = datetime.fromisoformat(str(value))
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
+    except (ValueError, OverflowError):
+        raise _BadPrice(note("price-misfit", key="from", example="2026-09-01T08:00:00Z")) from None

@@ -1,92 +1,110 @@
-"""Dated prices, with peak hours."""
+"""Which tariff prices a call: the user's, the shipped one for DeepSeek, or another maker's."""
 
-from collections.abc import Iterable
-from datetime import date, timedelta
-from functools import cache
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
-from attrs import astuple, frozen
+from attrs import frozen
 from sortedcontainers import SortedDict
 
+from fold_engine.prices import makers
+from fold_engine.prices.memo import installation
+from fold_engine.prices.tariffs import EVERY_MODEL, Rates, Tariff, plain_name
 from fold_engine.text import digest
-from fold_projections.core.events import Usage
-from fold_projections.usage import Tally
+from fold_engine.wording import Note
+from fold_projections.billing import UNKNOWN_MODEL
 
-_DAY_MS = 86_400_000
-_BEIJING_MS = 8 * 3_600_000
-
-
-@frozen
-class Rates:
-    """Dollars for a million tokens."""
-
-    cache_hit: float
-    cache_miss: float
-    cache_write: float
-    output: float
-
-    def usd(self, used: Usage | Tally) -> float:
-        prompt = used.cache_read * self.cache_hit + used.input * self.cache_miss
-        return (prompt + used.cache_write * self.cache_write + used.output * self.output) / 1e6
+_DEEPSEEK = "deepseek"
+# What hosts call the makers' own APIs, where genai-prices has another name for them.
+_OWN_APIS = {
+    "deepseek-official": _DEEPSEEK,
+    "gemini": "google",
+    "moonshot": "moonshotai",
+    "xai": "x-ai",
+    "zhipu": "zhipuai",
+}
 
 
 @frozen
-class Tariff:
-    """`peak_minutes` are ranges of the UTC day."""
+class Quote:
+    """`assumed`: it is the maker's list price, and someone else served the call."""
 
-    model: str
-    since_ms: float
     rates: Rates
-    peak_minutes: tuple[range, ...]
-    peak_factor: float
-    workdays_only: bool
+    assumed: bool
 
-    def at(self, time_ms: int) -> Rates:
-        minute = time_ms % _DAY_MS // 60_000
-        if not any(minute in span for span in self.peak_minutes):
-            return self.rates
-        if self.workdays_only and not _is_workday((time_ms + _BEIJING_MS) // _DAY_MS):
-            return self.rates
-        return _scaled(self.rates, self.peak_factor)
+
+@frozen
+class _History:
+    tariffs: "SortedDict[float, Tariff]"
+    assumed: bool
 
 
 class PriceTable:
-    def __init__(self, *layers: Iterable[Tariff]) -> None:
-        """A later layer takes a model over from its own first date on."""
-        self._tariffs: dict[str, SortedDict[float, Tariff]] = {}
-        for layer in layers:
-            for tariff in sorted(layer, key=lambda tariff: tariff.since_ms):
-                history = self._tariffs.setdefault(tariff.model, SortedDict())
-                for later in list(history.irange(minimum=tariff.since_ms)):
-                    del history[later]
-                history[tariff.since_ms] = tariff
+    """A later layer takes a model over from its own first date on."""
 
-    @property
+    def __init__(
+        self,
+        *layers: Iterable[Tariff],
+        shipped: Iterable[Tariff] = (),
+        problems: Sequence[Note] = (),
+    ) -> None:
+        self._layers, self._shipped = [list(layer) for layer in layers], list(shipped)
+        self._histories: dict[tuple[str | None, str | None], list[_History]] = {}
+        self.problems = problems
+
+    @cached_property
     def digest(self) -> str:
-        return digest(repr(self._tariffs))
+        libraries = [installation(package) for package in (makers.PACKAGE, "holidays")]
+        return digest(repr((self._layers, self._shipped, libraries)))
 
     @property
     def models(self) -> list[str]:
-        return sorted(self._tariffs)
+        """Those that are named in a file."""
+        tariffs = (tariff for layer in (self._shipped, *self._layers) for tariff in layer)
+        return sorted({tariff.model for tariff in tariffs} - {EVERY_MODEL})
 
-    def rates(self, model: str | None, time_ms: int) -> Rates | None:
+    def quote(
+        self, provider: str | None, model: str | None, time_ms: int, prompt: int = 0
+    ) -> Quote | None:
         """None for a model with no known price at that time."""
-        history = self._tariffs.get(model or "")
-        index = history.bisect_right(time_ms) if history else 0
-        return history.peekitem(index - 1)[1].at(time_ms) if history and index else None
+        if (provider, model) not in self._histories:
+            self._histories[provider, model] = self._own_histories(provider, model)
+        histories = self._histories[provider, model]
+        for history in histories:
+            if index := history.tariffs.bisect_right(time_ms):
+                return Quote(
+                    history.tariffs.peekitem(index - 1)[1].at(time_ms, prompt), history.assumed
+                )
+        return None
 
+    def rates(
+        self, model: str | None, time_ms: int, provider: str | None = None, prompt: int = 0
+    ) -> Rates | None:
+        quote = self.quote(provider, model, time_ms, prompt)
+        return quote.rates if quote else None
 
-@cache
-def _scaled(rates: Rates, factor: float) -> Rates:
-    return Rates(*(rate * factor for rate in astuple(rates)))
+    def _own_histories(self, provider: str | None, model: str | None) -> list[_History]:
+        """The most particular first."""
+        server, name = provider and plain_name(provider), plain_name(model or UNKNOWN_MODEL)
+        bare = name.rpartition("/")[2]  # Relays put the maker in front.
+        wanted = dict.fromkeys(
+            [(server, name), (server, bare), (server, EVERY_MODEL), (None, name), (None, bare)]
+        )
+        found = [
+            (tariffs, False)
+            for layer in reversed(self._layers)
+            for key in wanted
+            if (tariffs := [tariff for tariff in layer if (tariff.provider, tariff.model) == key])
+        ]
+        if not any(tariff.since_ms < 0 for tariffs, _ in found for tariff in tariffs):
+            maker, listed = self._list_prices(bare)
+            found.append((listed, bool(server) and _OWN_APIS.get(server or "", server) != maker))
+        return [
+            _History(SortedDict({t.since_ms: t for t in tariffs}), assumed)
+            for tariffs, assumed in found
+        ]
 
-
-@cache
-def _is_workday(days_since_1970: int) -> bool:
-    """Monday to Friday in China, less its public holidays."""
-    from holidays import country_holidays
-
-    try:
-        day = date(1970, 1, 1) + timedelta(days_since_1970)
-    except OverflowError:
-        return True
-    return day.weekday() < 5 and day not in country_holidays("CN")
+    def _list_prices(self, model: str) -> tuple[str, list[Tariff]]:
+        if model.startswith(_DEEPSEEK) or model == UNKNOWN_MODEL or not self._shipped:
+            return _DEEPSEEK, [tariff for tariff in self._shipped if tariff.model == model]
+        listing = makers.listing_of(model)
+        return (listing.maker, list(listing.tariffs)) if listing else ("", [])

@@ -33,7 +33,7 @@ CREATE TABLE documents (
     time INTEGER, kind TEXT, tool TEXT, name TEXT, first INTEGER, last INTEGER, hidden INTEGER
 );
 CREATE INDEX by_seq ON documents (seq, source);
-CREATE INDEX by_source ON documents (source);
+CREATE INDEX by_source ON documents (source, seq);
 CREATE INDEX by_name ON documents (name) WHERE name IS NOT NULL;
 CREATE TABLE terms (id INTEGER PRIMARY KEY, packed BLOB);
 CREATE VIRTUAL TABLE search USING fts5(

@@ -18,7 +18,7 @@ from fold_engine.runtime.replay import placing_faults, warn_of_salvage
 from fold_engine.runtime.runner import Runner
 from fold_engine.text import encodable
 from fold_engine.wording import Note
-from fold_projections.core.events import Event, Message, ToolResult
+from fold_projections.core.events import Event, Message, Rollback, ToolResult
 from fold_projections.core.nodes import Surface
 from fold_projections.memory import Entry
 from fold_projections.surface import SURFACE
@@ -28,11 +28,10 @@ _logger = logging.getLogger("fold_engine")
 
 @frozen
 class Progress:
-    """Events up to `last_seq` are indexed. It passes `position` if the log had a torn tail."""
+    """Events after `position` may be indexed too, and are indexed anew once the log has grown."""
 
     stamp: Stamp
     position: Position
-    last_seq: int
     fingerprint: Fingerprint
     damage: Note | None  # What made us salvage the log.
     surface: str  # Encoded apart, so that an unchanged log is checked without decoding it.
@@ -102,23 +101,21 @@ def _index_log(index: Index, path: Path, damage: Note | None) -> None:
             return
         states = {SURFACE.name: codec.decode(done.surface.encode(), Surface)} if done else {}
         fold = Runner(log.header, (), states)
-        last_seq = done.last_seq if done else -1
+        if done:
+            index.remove("source = ? AND seq >= ?", source, done.position.next_seq)
         scan = log.scan(fold.wants, done.position if done else START)
         position, surface = scan.position, fold.surface
         try:
             for events in scan.blocks():
                 fold.feed(events)
                 for event in events:
-                    if event.seq > last_seq:
-                        _index_event(index, source, position, event)
-                last_seq = max(last_seq, scan.last_seq)
+                    _index_event(index, source, position, event)
                 if scan.settled:
                     position, surface = scan.position, fold.surface
         finally:
             progress = Progress(
                 log.file.stamp(position.offset),
                 position,
-                last_seq,
                 fingerprint(path),
                 damage,
                 codec.encode(surface, Surface).decode(),
@@ -127,11 +124,13 @@ def _index_log(index: Index, path: Path, damage: Note | None) -> None:
 
 
 def _index_event(index: Index, source: int, start: Position, event: Event) -> None:
-    if not isinstance(event, Message):
+    if not isinstance(event, Message | Rollback):
         return
     removed = event.removed
     for node in removed:
         index.hide(source, node.origin)
+    if isinstance(event, Rollback):
+        return
     is_result = isinstance(event, ToolResult)
     if event.copy or event.category == "system" or (removed and is_result):
         return

@@ -4,31 +4,27 @@ from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.archive import container
-from fold_engine.formats.discovery import (
-    expected_home,
-    find_logs,
-    logs_of_project,
-    logs_under,
-    read_header,
-)
+from fold_engine.formats.discovery import find_logs, logs_at_home, read_header, started_in
+from fold_engine.formats.homes import ONLY_DSH, Agents, expected_home
+from fold_engine.formats.walk import logs_under
 from fold_engine.recall.extraction import projects_at
 from fold_engine.recall.search import Scope
 from fold_engine.settings import Settings
 
 
-def scope_of(name: str | Path | None, settings: Settings) -> Scope:
-    """A PATH, or a project's folder. With neither: the DSH home, seen from this folder."""
+def scope_of(name: str | Path | None, settings: Settings, agents: Agents = ONLY_DSH) -> Scope:
+    """A PATH, or a project's folder. With neither: the agents' homes, seen from this folder."""
     if name is None:
-        return Scope(logs_under(expected_home()), projects_at(str(Path.cwd())), settings.memory)
-    if not (logs := find_logs(name)):
-        return project_scope(Path(name).expanduser(), settings)
+        return Scope(_at_home(agents), projects_at(str(Path.cwd())), settings.memory)
+    if not (logs := find_logs(name, agents=agents)):
+        return project_scope(Path(name).expanduser(), settings, agents)
     cwds = (header.cwd for header in map(read_header, logs) if header)
     return Scope(logs, projects_at(*cwds), settings.memory)
 
 
-def project_scope(folder: Path, settings: Settings) -> Scope:
+def project_scope(folder: Path, settings: Settings, agents: Agents = ONLY_DSH) -> Scope:
     projects = projects_at(str(folder.absolute()), str(folder.resolve()))
-    return Scope(logs_of_project(expected_home(), folder), projects, settings.memory)
+    return Scope(started_in(folder, _at_home(agents)), projects, settings.memory)
 
 
 def one_log(scope: Scope, session: str | None = None) -> Path:
@@ -39,6 +35,11 @@ def one_log(scope: Scope, session: str | None = None) -> Path:
             f"There is no session {session or 'at all'} in what may be searched here."
         )
     return max(logs, key=lambda log: container(log).stat().st_mtime_ns)
+
+
+def _at_home(agents: Agents) -> list[Path]:
+    """Memories can be searched with no DSH home."""
+    return logs_under(expected_home(), agents) if agents == ONLY_DSH else logs_at_home(agents)
 
 
 def _is_called(log: Path, prefix: str) -> bool:

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -11,7 +11,7 @@ import zstandard
 from attrs import frozen
 
 from fold_engine.errors import missing_extra
-from fold_engine.files import replacing
+from fold_engine.files import writing_through
 from fold_engine.reports.tables import Row, columns, rows_of, table_names
 from fold_engine.text import encodable, printable
 from fold_projections.core.jsontext import dumps, loads
@@ -32,7 +32,10 @@ class Batch:
     data: bytes
 
 
-def export_log(kind: Format, projections: Sequence[str], path: Path) -> list[Batch]:
+def export_log(
+    kind: Format, projections: Sequence[str], repeated: Mapping[str, frozenset[int]], path: Path
+) -> list[Batch]:
+    """`repeated` holds, by path, the seqs of calls that another file bills."""
     batches: list[Batch] = []
     waiting: dict[str, list[Row]] = {table: [] for table in table_names(projections)}
 
@@ -40,7 +43,7 @@ def export_log(kind: Format, projections: Sequence[str], path: Path) -> list[Bat
         rows, waiting[table] = waiting[table], []
         batches.append(Batch(table, len(rows), zstandard.compress(_spell(kind, table, rows), 1)))
 
-    for table, row in rows_of(path, projections):
+    for table, row in rows_of(path, projections, repeated.get(str(path), frozenset())):
         waiting[table].append(row)
         if len(waiting[table]) == _BATCH_ROWS:
             seal(table)
@@ -56,7 +59,7 @@ def write_tables(
     counts = dict.fromkeys(tables, 0)
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        files = {t: stack.enter_context(replacing(folder / f"{t}.{kind}")) for t in tables}
+        files = {t: stack.enter_context(writing_through(folder / f"{t}.{kind}")) for t in tables}
         sinks = {t: stack.enter_context(_sink(kind, t, file)) for t, file in files.items()}
         for batches in logs:
             for batch in batches:

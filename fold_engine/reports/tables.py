@@ -14,7 +14,16 @@ from fold_engine.runtime.replay import placing_faults, replay_log
 from fold_engine.runtime.runner import Runner
 from fold_engine.settings import load_settings
 from fold_projections.caption import CAPTION
-from fold_projections.core.events import Answer, Event, Header, ToolCall, ToolResult, TurnEnd, Usage
+from fold_projections.core.events import (
+    Answer,
+    Copy,
+    Event,
+    Header,
+    ToolCall,
+    ToolResult,
+    TurnEnd,
+    Usage,
+)
 from fold_projections.ledger import LEDGER, Caps
 from fold_projections.timeline import request_of, request_view
 from fold_projections.usage import USAGE, Tally
@@ -26,10 +35,10 @@ _USAGE = "input cache_read cache_write output"
 # Columns hold whole numbers, but for those marked `$` (text) or `?` (true or false).
 TABLES = {
     "sessions": f"$session $path $cwd $title $parent ?subagent format created_at events turns "
-    f"calls unknown_calls {_USAGE} estimated_tokens window",
+    f"calls unknown_calls {_USAGE} estimated_tokens window $agent cache_write_1h gauge",
     "requests": "$session seq time turn step ?inherited $model estimated_total estimated_system "
     "estimated_schemas estimated_human estimated_injected estimated_summary estimated_assistant "
-    f"estimated_tool {_USAGE}",
+    f"estimated_tool {_USAGE} estimated_unlogged cache_write_1h $provider",
     "tool_calls": "$session seq time turn step ?inherited $tool $command result_seq duration_ms "
     "?error result_chars estimated_tokens",
     "compactions": "$session seq time ?inherited $id $outcome $error $model shadowed_nodes "
@@ -49,7 +58,9 @@ def table_names(projections: Sequence[str]) -> list[str]:
     return [name for name in TABLES if name != "views" or projections]
 
 
-def rows_of(path: Path, projections: Sequence[str] = ()) -> Iterator[tuple[str, Row]]:
+def rows_of(
+    path: Path, projections: Sequence[str] = (), repeated: frozenset[int] = frozenset()
+) -> Iterator[tuple[str, Row]]:
     """Each row with its table's name. `projections` are given by name, so that they can travel."""
     if projections:
         yield from (("views", row) for row in _views(path, projections))
@@ -58,6 +69,7 @@ def rows_of(path: Path, projections: Sequence[str] = ()) -> Iterator[tuple[str, 
         steps = _Steps(log.header.id, log.inherited_events())
         scan = log.scan(lambda kind, name: kind is ToolCall or fold.wants(kind, name))
         for events in scan.blocks():
+            events = _as_copies(events, repeated) if repeated else events
             fold.feed(events)
             for event in events:
                 yield from steps.rows(event)
@@ -67,6 +79,17 @@ def rows_of(path: Path, projections: Sequence[str] = ()) -> Iterator[tuple[str, 
         sizes = (len(b.shadowed_seqs), b.shadowed_tokens, b.summary_tokens)
         yield "compactions", (*place, b.id, b.outcome, b.error, b.model, *sizes)
     yield "sessions", _session_row(path, log.header, fold, scan.last_seq + 1)
+
+
+def _as_copies(events: list[Event], repeated: frozenset[int]) -> list[Event]:
+    """An answer that another file bills is in this context too, but is no request here."""
+    return [
+        evolve(e, copy=Copy(e.seq, e.turn, e.category, None))
+        if isinstance(e, Answer) and e.seq in repeated
+        else e
+        for e in events
+        if isinstance(e, Answer) or e.seq not in repeated
+    ]
 
 
 def _views(path: Path, projections: Sequence[str]) -> Iterator[Row]:
@@ -92,7 +115,10 @@ class _Steps:
                 self._replayed = event.copy is not None
                 if not self._replayed:
                     request = request_view(request_of(event))
-                    sizes = (request.total, *request.composition.values(), *_counts(event.usage))
+                    parts = dict(request.composition)
+                    unlogged, usage = parts.pop("unlogged", None), event.usage
+                    more = (unlogged, usage and usage.cache_write_1h, event.surface.route.provider)
+                    sizes = (request.total, *parts.values(), *_counts(usage), *more)
                     yield "requests", (*self._place(event), request.model, *sizes)
             case ToolCall() if not self._replayed:
                 call = (*self._place(event), event.name, command_of(event.arguments))
@@ -119,6 +145,7 @@ def _session_row(path: Path, header: Header, fold: Runner, events: int) -> Row:
         header.id, str(path), header.cwd, fold.state(CAPTION).title, header.parent,
         header.subagent, header.format, header.created_at, events, surface.turn,
         own.calls, own.unknown_calls, *_counts(own), surface.total, surface.route.window,
+        header.agent, own.cache_write_1h, surface.gauge,
     )  # fmt: skip
 
 

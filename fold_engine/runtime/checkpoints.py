@@ -216,9 +216,9 @@ def _commit(
     kept = (*(mark for mark in marks if mark.snapshot), *loose, new)
     manifest = Manifest(str(log.path.resolve()), stamp, kept, list(index), list(index.values()))
     written = {new.value_key(key): value for key, value in values.items()}
+    staying = {mark.value_key(key) for mark in kept for key in mark.keys}
     store.commit(
-        written | {_manifest_key(): codec.encode(manifest, Manifest)},
-        keep={mark.value_key(key) for mark in kept for key in mark.keys},
+        written | {_manifest_key(): codec.encode(manifest, Manifest)}, store.keys() - staying
     )
 
 

@@ -30,6 +30,12 @@ def decode(data: bytes, kind: type[T]) -> T:
     return _rows().structure(loads(data), kind)
 
 
+def decoder(kind: type[T]) -> Callable[[bytes], T]:
+    """As `decode`, for many values of one kind."""
+    hook = _rows().get_structure_hook(kind)
+    return lambda data: hook(loads(data), kind)
+
+
 @cache
 def _objects() -> Converter:
     converter = make_converter(unstruct_collection_overrides={tuple: list})

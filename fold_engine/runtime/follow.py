@@ -8,8 +8,8 @@ import watchfiles
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.archive import container
-from fold_engine.formats.discovery import current_log
 from fold_engine.formats.logfile import fingerprint
+from fold_engine.formats.walk import current_log
 from fold_engine.runtime.replay import Replay, Replayer
 from fold_projections.core.contract import AnyProjection
 

@@ -214,7 +214,12 @@ def replay_document(replay: Replay) -> Json:
     """What `replay --json`, `watch --json` and the server all send."""
     header = replay.header
     return {
-        "session": {"id": header.id, "format": header.format, "cwd": header.cwd},
+        "session": {
+            "id": header.id,
+            "format": header.format,
+            "cwd": header.cwd,
+            "agent": header.agent,
+        },
         "as_of_seq": replay.as_of_seq,
         "views": replay.views,
         "failures": to_json(replay.failures),

@@ -7,11 +7,38 @@ from attrs import Factory, frozen
 from fold_projections.activity import REMEMBERED_TURNS
 from fold_projections.core.values import option
 from fold_projections.ledger import Caps as LedgerCaps
-from fold_projections.spend import LONG_PAUSE_MS
 from fold_projections.timeline import Caps as TimelineCaps
 
 _MANY = 100_000_000
 _STUB_NOTE_CHARS = 160
+
+
+@frozen
+class Logs:
+    agent: Literal["dsh", "claude", "codex", "all"] = option(
+        "dsh", "Whose sessions the commands that only report read, unless told."
+    )
+
+
+@frozen
+class Money:
+    currency: str = option("USD", "The currency to show costs in, such as CNY. It needs its rate.")
+    per_usd: float = option(
+        0.0, "How much of that currency one US dollar is. 0 shows dollars.", 0, _MANY
+    )
+
+    @property
+    def unit(self) -> tuple[str, float]:
+        name = self.currency.strip().upper()
+        return (name, self.per_usd) if self.per_usd and name not in ("", "USD") else ("USD", 1)
+
+
+@frozen
+class Budget:
+    daily: float = option(
+        0.0, "What a day may cost, in the currency shown. 0 means no limit.", 0, _MANY
+    )
+    monthly: float = option(0.0, "What a calendar month may cost. 0 means no limit.", 0, _MANY)
 
 
 @frozen
@@ -158,7 +185,7 @@ class Tools:
 @frozen
 class Provider:
     cold_after_minutes: int = option(
-        LONG_PAUSE_MS // 60_000,
+        60,
         "A pause this long empties the prompt cache.",
         1,
         _MANY,
@@ -206,3 +233,6 @@ class Settings:
     spill: Spill = Factory(Spill)
     timeline: TimelineCaps = Factory(TimelineCaps)
     ledger: LedgerCaps = Factory(LedgerCaps)
+    logs: Logs = Factory(Logs)
+    money: Money = Factory(Money)
+    budget: Budget = Factory(Budget)

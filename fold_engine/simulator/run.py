@@ -62,6 +62,8 @@ class Run:
                 self._before_step(event.time)
             elif isinstance(event, e.Message):
                 self._message(event)
+            elif isinstance(event, e.Counted) and self.fold.surface.route.unlogged_tokens is None:
+                self._append(event)
             elif isinstance(event, e.RequestHeader):
                 self._append(event, model=self.world.model or event.model)
                 if self.world.window:

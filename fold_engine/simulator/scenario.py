@@ -7,7 +7,7 @@ from attrs import evolve, frozen
 
 from fold_engine.formats import format_named, open_log
 from fold_engine.formats.contract import HostRules
-from fold_engine.formats.discovery import home_of
+from fold_engine.formats.homes import home_of
 from fold_engine.policies.situation import Situation
 from fold_engine.prices import PriceTable
 from fold_engine.runtime.replay import placing_faults

@@ -13,6 +13,7 @@ from fold_projections.core.events import (
     Event,
     Header,
     Message,
+    Rollback,
     TurnEnd,
     TurnStart,
 )
@@ -66,6 +67,8 @@ def apply(state: Activity, event: Event) -> Activity:
             return evolve(state, rewritten=True, truncations=count, truncated_at=event.time)
         return evolve(state, rewritten=True) if event.replaces and not state.rewritten else state
     match event:
+        case Rollback():
+            return evolve(state, rewritten=True)
         case Attempt():
             return _stepped(state, event)
         case TurnStart():
@@ -104,7 +107,7 @@ ACTIVITY = Projection(
     name="activity",
     version=1,
     state=Activity,
-    reads=(Message, Attempt, TurnStart, TurnEnd, CompactionStart, CompactionEnd, EndSeed),
+    reads=(Message, Rollback, Attempt, TurnStart, TurnEnd, CompactionStart, CompactionEnd, EndSeed),
     init=init,
     apply=apply,
     view=view,

@@ -6,6 +6,7 @@ from fold_projections.core.events import (
     CompactionEnd,
     EndSeed,
     Event,
+    SideCall,
     Summary,
     TurnEnd,
     Usage,
@@ -13,17 +14,21 @@ from fold_projections.core.events import (
 )
 from fold_projections.core.values import record
 
-BILLING_EVENTS = (Answer, Attempt, UsageSample, Summary, CompactionEnd, TurnEnd, EndSeed)
+BILLING_EVENTS = (Answer, Attempt, SideCall, UsageSample, Summary, CompactionEnd, TurnEnd, EndSeed)
 
 UNKNOWN_MODEL = "unknown"
 
 
 @record
 class Call:
+    """Calls with the same `key` are one, in whichever files they stand."""
+
     seq: int
     time: int
     model: str
     usage: Usage | None
+    provider: str | None
+    key: str | None = None
 
 
 def settle(streaming: Call | None, event: Event) -> tuple[Call | None, Call | None]:
@@ -35,21 +40,30 @@ def settle(streaming: Call | None, event: Event) -> tuple[Call | None, Call | No
     if isinstance(event, Answer):
         if event.copy:
             return None, streaming
-        model = event.model or _model(event)
-        return Call(event.seq, event.time, model, event.usage or sampled), None
+        return _call(event, event.usage or sampled, event.model, key=event.call_key), None
     match event:
         case UsageSample():
-            return None, Call(event.seq, event.time, _model(event), event.usage)
+            return None, _call(event, event.usage)
         case TurnEnd() | EndSeed():
             return streaming, None
         case Attempt():
-            return Call(event.seq, event.time, _model(event), event.usage or sampled), None
+            return _call(event, event.usage or sampled), None
+        case SideCall():
+            return _call(event, event.usage, event.model, key=event.call_key), streaming
         case Summary(called_model=True):
-            return Call(event.seq, event.time, event.model or _model(event), event.usage), streaming
+            return _call(event, event.usage, event.model, event.provider), streaming
         case CompactionEnd(error=str()):
-            return Call(event.seq, event.time, _model(event), None), streaming
+            return _call(event, None), streaming
     return None, streaming
 
 
-def _model(event: Event) -> str:
-    return event.surface.route.model or UNKNOWN_MODEL
+def _call(
+    event: Event,
+    usage: Usage | None,
+    model: str | None = None,
+    provider: str | None = None,
+    key: str | None = None,
+) -> Call:
+    route = event.surface.route
+    model = model or route.model or UNKNOWN_MODEL
+    return Call(event.seq, event.time, model, usage, provider or route.provider, key)

@@ -13,9 +13,10 @@ from fold_projections.core.events import (
     Event,
     Header,
     Message,
+    Rollback,
     Summary,
 )
-from fold_projections.core.nodes import Surface
+from fold_projections.core.nodes import Node, Surface
 from fold_projections.core.replaces import replace_kind
 from fold_projections.core.values import option
 
@@ -101,6 +102,12 @@ def apply(state: Ledger, event: Event) -> Ledger:
             return evolve(state, open=evolve(block, claimed_tokens=event.claimed_tokens))
         case Message() if replace_kind(event) in ("compaction", "truncation"):
             return evolve(state, open=_replaced(block, event))
+        case Message() if event.compaction:
+            return evolve(
+                state, open=evolve(block, summary_tokens=block.summary_tokens + event.tokens)
+            )
+        case Rollback():
+            return evolve(state, open=_hiding(block, event.removed))
         case CompactionEnd(error=None):
             return _close(state, evolve(block, outcome="completed"))
         case CompactionEnd():
@@ -118,14 +125,17 @@ def view(state: Ledger, surface: Surface) -> LedgerView:
 
 
 def _replaced(block: Block, checkpoint: Message) -> Block:
-    removed = checkpoint.removed
+    block = _hiding(block, checkpoint.removed)
+    return evolve(
+        block, node_seq=checkpoint.seq, summary_tokens=checkpoint.tokens, range=checkpoint.replaces
+    )
+
+
+def _hiding(block: Block, nodes: tuple[Node, ...]) -> Block:
     return evolve(
         block,
-        node_seq=checkpoint.seq,
-        summary_tokens=checkpoint.tokens,
-        range=checkpoint.replaces,
-        shadowed_seqs=tuple(node.seq for node in removed),
-        shadowed_tokens=sum(node.tokens for node in removed),
+        shadowed_seqs=(*block.shadowed_seqs, *(node.seq for node in nodes)),
+        shadowed_tokens=block.shadowed_tokens + sum(node.tokens for node in nodes),
     )
 
 
@@ -137,7 +147,7 @@ LEDGER = Projection(
     name="ledger",
     version=1,
     state=Ledger,
-    reads=(CompactionStart, Summary, CompactionEnd, EndSeed, Message),
+    reads=(CompactionStart, Summary, CompactionEnd, EndSeed, Message, Rollback),
     init=init,
     apply=apply,
     view=view,

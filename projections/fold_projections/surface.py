@@ -1,16 +1,20 @@
 """The surface: the messages that the model sees, in its order, at the host's prices."""
 
+from functools import reduce
+
 from attrs import evolve, frozen
 
 from fold_projections.core.contract import Projection
 from fold_projections.core.events import (
     Answer,
+    Counted,
     Event,
     Header,
     ImageOffload,
     Message,
     RequestContext,
     RequestHeader,
+    Rollback,
     ToolResult,
     TurnEnd,
     TurnStart,
@@ -30,7 +34,10 @@ _UNKNOWN_CALL = (None, None)
 
 @frozen
 class SurfaceView:
-    """Every figure is the host's heuristic estimate. `tokens` sums the nodes alone."""
+    """`gauge` starts from the provider's last count. The rest is the host's heuristic estimate.
+
+    `tokens` sums the nodes alone.
+    """
 
     tokens: int
     tools_tokens: int
@@ -41,6 +48,8 @@ class SurfaceView:
     window: int | None
     fill: float | None
     nodes: tuple[Node, ...]
+    gauge: int
+    gauge_fill: float | None
 
 
 def init(header: Header, settings: None) -> Surface:
@@ -52,8 +61,12 @@ def apply(state: Surface, event: Event) -> Surface:
     if isinstance(event, Message):
         return _place(state, event)
     match event:
+        case Counted():
+            return _counted(state, event.prompt)
         case TurnStart():
-            return Surface(state.nodes, state.tokens, state.route, event.turn, state.calls)
+            return Surface(
+                state.nodes, state.tokens, state.route, event.turn, state.calls, state.anchor
+            )
         case TurnEnd() if state.calls:
             return evolve(state, calls={})
         case RequestHeader():
@@ -67,12 +80,17 @@ def apply(state: Surface, event: Event) -> Surface:
                 event.tool_count,
                 event.digest,
                 state.route.window,
+                state.route.unlogged_tokens,
+                state.route.least_unlogged_tokens,
+                event.digest << 31 ^ event.options_digest,
             )
             return evolve(state, route=route)
         case RequestContext() if event.window != state.route.window:
             return evolve(state, route=evolve(state.route, window=event.window))
         case ImageOffload():
             return _offload(state, event)
+        case Rollback():
+            return _rolled_back(state, event)
     return state
 
 
@@ -88,6 +106,8 @@ def view(state: Surface, _: Surface) -> SurfaceView:
         window=route.window,
         fill=state.total / route.window if route.window else None,
         nodes=tuple(state.nodes),
+        gauge=state.gauge,
+        gauge_fill=state.gauge / route.window if route.window else None,
     )
 
 
@@ -95,7 +115,7 @@ def _place(state: Surface, event: Message) -> Surface:
     seq = event.seq
     category = event.category
     price = event.tokens
-    calls = state.calls
+    calls, anchor = state.calls, state.anchor
     # Built positionally, once for each kind of message: this is the hottest code of a fold.
     if isinstance(event, ToolResult):
         calls = calls.copy()
@@ -106,6 +126,8 @@ def _place(state: Surface, event: Message) -> Surface:
         )  # fmt: skip
     elif isinstance(event, Answer):
         calls = calls | event.calls
+        counted = event.usage.prompt + event.usage.output if event.usage else 0
+        anchor = (max(0, counted - state.total - price), state.route.envelope)
         node = Node(
             seq, category, price, state.turn, event.chars, event.preview, event.images,
             len(event.calls),
@@ -121,7 +143,7 @@ def _place(state: Surface, event: Message) -> Surface:
     tokens = state.tokens.copy()
     tokens[category] += price
     if event.replaces is None:
-        return Surface(state.nodes.append(node), tokens, state.route, state.turn, calls)
+        return Surface(state.nodes.append(node), tokens, state.route, state.turn, calls, anchor)
 
     removed = state.nodes.between(*event.replaces)
     for old in removed:
@@ -131,7 +153,30 @@ def _place(state: Surface, event: Message) -> Surface:
         rewrite = rewrite_of(old, event)
         node = evolve(node, turn=old.turn, tool=old.tool, command=old.command, rewrite=rewrite)
     nodes = state.nodes.replace(*event.replaces, node)
-    return Surface(nodes, tokens, state.route, state.turn, calls)
+    route = _after_a_cut(state.route) if event.compaction else state.route
+    return Surface(nodes, tokens, route, state.turn, calls, anchor)
+
+
+def _counted(state: Surface, prompt: int) -> Surface:
+    r = state.route
+    gap = max(0, prompt - state.node_tokens - r.system_tokens - r.tools_tokens)
+    least = gap if r.least_unlogged_tokens is None else min(gap, r.least_unlogged_tokens)
+    route = Route(
+        r.header_seq, r.provider, r.model, r.max_tokens, r.system_tokens, r.tools_tokens,
+        r.tool_count, r.digest, r.window, gap, least, r.envelope,
+    )  # fmt: skip
+    return Surface(state.nodes, state.tokens, route, state.turn, state.calls, state.anchor)
+
+
+def _after_a_cut(route: Route) -> Route:
+    """The gap grew with the messages that are now gone."""
+    return evolve(route, unlogged_tokens=route.least_unlogged_tokens)
+
+
+def _rolled_back(state: Surface, event: Rollback) -> Surface:
+    kept = (*(node for node in state.nodes if node.seq not in event.dropped), *event.restored)
+    tokens = {name: sum(n.tokens for n in kept if n.category == name) for name in CATEGORIES}
+    return Surface(reduce(Nodes.append, kept, Nodes()), tokens, state.route, state.turn, {})
 
 
 def _offload(state: Surface, event: ImageOffload) -> Surface:
@@ -146,7 +191,16 @@ SURFACE = Projection(
     name="surface",
     version=1,
     state=Surface,
-    reads=(Message, TurnStart, TurnEnd, RequestHeader, RequestContext, ImageOffload),
+    reads=(
+        Message,
+        TurnStart,
+        TurnEnd,
+        RequestHeader,
+        RequestContext,
+        ImageOffload,
+        Counted,
+        Rollback,
+    ),
     init=init,
     apply=apply,
     view=view,

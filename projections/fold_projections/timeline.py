@@ -13,6 +13,7 @@ from fold_projections.core.events import (
     Header,
     Message,
     RequestHeader,
+    Rollback,
     ToolResult,
     Usage,
 )
@@ -21,7 +22,14 @@ from fold_projections.core.replaces import ReplaceKind, replace_kind
 from fold_projections.core.values import option, record
 
 ChangeKind = Literal[
-    "compaction", "prune", "restore", "rewind", "system-prompt", "injection", "model-switch"
+    "compaction",
+    "prune",
+    "restore",
+    "rewind",
+    "rollback",
+    "system-prompt",
+    "injection",
+    "model-switch",
 ]
 
 # The timeline does not tell our replaces from the host's.
@@ -148,6 +156,8 @@ def apply(state: Timeline, event: Event) -> Timeline:
     if isinstance(event, Message):
         if event.replaces and (kind := replace_kind(event)):
             return _replaced(state, event, kind)
+        if event.compaction and state.history.waiting.tail:
+            return _put_back(state, event.tokens)
         if event.copy:
             return state
         if isinstance(event, Answer):
@@ -158,6 +168,9 @@ def apply(state: Timeline, event: Event) -> Timeline:
             return _changed(state, event, "injection", event.tokens, (), event.source)
         if event.category == "system" and state.requests.total:
             return _changed(state, event, "system-prompt", event.tokens, (), None)
+    elif isinstance(event, Rollback):
+        added = sum(node.tokens for node in event.restored)
+        return _changed(state, event, "rollback", added, event.removed, None)
     elif isinstance(event, RequestHeader):
         previous = event.surface.route.model
         if previous and previous != event.model:
@@ -244,6 +257,15 @@ def _replaced(state: Timeline, event: Message, kind: ReplaceKind) -> Timeline:
     return _changed(state, event, SHOWN_AS[kind], event.tokens, removed, detail)
 
 
+def _put_back(state: Timeline, tokens: int) -> Timeline:
+    """A compaction that leaves several messages frees that much less."""
+    history = state.history
+    *earlier, last = history.waiting.tail
+    tokens = min(tokens, last.freed)
+    waiting = evolve(history.waiting, tail=(*earlier, evolve(last, freed=last.freed - tokens)))
+    return evolve(state, history=evolve(history, waiting=waiting, freed=history.freed - tokens))
+
+
 def _changed(
     state: Timeline,
     event: Event,
@@ -291,7 +313,7 @@ TIMELINE = Projection(
     name="timeline",
     version=1,
     state=Timeline,
-    reads=(Message, RequestHeader),
+    reads=(Message, RequestHeader, Rollback),
     init=init,
     apply=apply,
     view=view,

@@ -21,6 +21,7 @@ class Tally:
     output: int = 0
     calls: int = 0
     unknown_calls: int = 0
+    cache_write_1h: int = 0  # A part of `cache_write`.
 
     def plus(self, usage: Usage | None) -> "Tally":
         if usage is None:
@@ -32,6 +33,7 @@ class Tally:
             self.output + usage.output,
             self.calls + 1,
             self.unknown_calls,
+            self.cache_write_1h + usage.cache_write_1h,
         )
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -42,6 +44,7 @@ class Tally:
             self.output + other.output,
             self.calls + other.calls,
             self.unknown_calls + other.unknown_calls,
+            self.cache_write_1h + other.cache_write_1h,
         )
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from fold_engine.cli.terminal import heading, show, table
+from fold_engine.formats import NAMES
 from fold_engine.formats.findings import Finding, Report, Salvage
 from fold_engine.text import one_line, plural
 
@@ -17,8 +18,8 @@ def show_audit(reports: Sequence[Report]) -> None:
             show(
                 heading(report.path, _verdict(report)), *map(_finding, report.findings), wrap=False
             )
-    broken = sum(not report.opens_now for report in reports)
-    warned = sum(report.opens_now and bool(report.findings) for report in reports)
+    broken = sum(report.opens_now is False for report in reports)
+    warned = sum(report.opens_now is not False and bool(report.findings) for report in reports)
     healthy = len(reports) - broken - warned
     counts = f"{healthy} healthy, {warned} with warnings, {broken} that will not open"
     show(heading(plural(len(reports), "session"), counts))
@@ -27,12 +28,13 @@ def show_audit(reports: Sequence[Report]) -> None:
 
 
 def _verdict(report: Report) -> str:
+    if report.opens_now is None:
+        return f"only {NAMES[report.agent]} can say whether it resumes"
     if report.opens_now:
         return "opens"
     is_only_too_old = report.resumable and any(f.code == "upgrade-refused" for f in report.findings)
-    return (
-        "will not open in the current DSH"
-        + ", though the one that wrote it would" * is_only_too_old
+    return "will not open in the current DSH" + ", though the one that wrote it would" * bool(
+        is_only_too_old
     )
 
 

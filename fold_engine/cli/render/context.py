@@ -18,6 +18,8 @@ def show_context(replay: Replay, *, full: bool) -> None:
     parts = [plural(len(sent), "message"), plural(surface.route.tool_count, "tool schema")]
     if system:
         parts.append(f"a system prompt of {surface.route.system_tokens:,} tokens")
+    if surface.route.unlogged_tokens:
+        parts.append(f"and {surface.route.unlogged_tokens:,} tokens that the log does not hold")
     note = f"{surface.total:,} estimated tokens: {', '.join(parts)}"
     show(heading(f"Context after seq {replay.as_of_seq}", note))
     if not full:

@@ -1,59 +1,135 @@
 """A bill."""
 
 from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+from typing import TYPE_CHECKING
+
+from rich.console import RenderableType
 
 from fold_engine.cli.render.sessions import short_id
-from fold_engine.cli.terminal import heading, percent, show, table
+from fold_engine.cli.terminal import Name, column_chart, console, heading, percent, show, table
+from fold_engine.formats import DSH
 from fold_engine.prices.file import prices_path
-from fold_engine.reports.cost import Cost, CostRow, Grouping
-from fold_engine.text import dollars, local_time, one_line, plural, short_count
+from fold_engine.reports.cost.bill import Cost
+from fold_engine.reports.cost.budget import Allowance
+from fold_engine.reports.cost.rows import CostRow
+from fold_engine.text import Unit, local_time, money, one_line, plural, short_count
+
+if TYPE_CHECKING:
+    from fold_engine.reports.cost.tools import ByTool
+
+_CHART_DAYS = 90
 
 
-def show_cost(cost: Cost, by: Grouping) -> None:
-    columns = f"{by},>cost,>calls,>cache hits,>prompt,>output" + (",*" if by == "session" else "")
-    show(
-        heading(
-            f"Cost: {dollars(cost.total.usd)}",
-            "a lower bound: title and search calls leave no usage",
-        ),
-        table(columns, (line for row in (*cost.rows, cost.total) for line in _lines(row, by))),
-    )
-    if cost.total.unpriced_calls:
-        show(
-            f"\n+ leaves out {plural(cost.total.unpriced_calls, 'call')} with no usage or no price."
-        )
-    if cost.unpriced_models:
-        show(
-            f"No price for {one_line(', '.join(cost.unpriced_models))}: add one to {prices_path()}"
-        )
-    if cost.misses:
+def show_cost(
+    cost: Cost, by: Sequence[str], budget: Sequence[Allowance], tools: "ByTool | None", unit: Unit
+) -> None:
+    caveat = "a lower bound: title and search calls leave no usage" if cost.lower_bound else ""
+    show(heading(f"Cost: {cost.total.price(unit)}", caveat), *(_allowance(a, unit) for a in budget))
+    if tools:
+        show(*_by_tool(tools, unit))
+    else:
+        columns = ",".join(by) + ",>cost,>calls,>cache hits,>prompt,>output"
+        lines = (line for row in (*cost.rows, cost.total) for line in _lines(row, by, unit))
+        show(table(columns + ",*" * ("session" in by), lines))
+    show(*_footnotes(cost, unit), *_chart(cost.days, unit))
+    if cost.misses and not tools:
         rows = (
-            (
-                short_id(m.session),
-                f"#{m.seq}",
-                local_time(m.time),
-                m.tokens,
-                dollars(m.usd),
-                m.cause,
-            )
+            (short_id(m.session), f"#{m.seq}", local_time(m.time), m.tokens,
+             "~" * bool(m.assumed_for) + money(m.usd, unit), m.cause)
             for m in cost.misses
-        )
+        )  # fmt: skip
         show(heading("Dearest cache misses"), table("session,>seq,when,>tokens,>extra,cause", rows))
 
 
-def _lines(row: CostRow, by: Grouping, indent: str = "") -> Iterator[Sequence[object]]:
-    prompt = row.input + row.cache_read + row.cache_write
-    price = dollars(row.usd) + ("+" if row.unpriced_calls and row.usd is not None else "")
+def _allowance(allowance: Allowance, unit: Unit) -> str:
+    spent = (
+        "~" * bool(allowance.assumed_for)
+        + money(allowance.usd, unit)
+        + "+" * bool(allowance.unpriced_calls)
+    )
+    when = "Today" if allowance.unit == "day" else "This month"
+    return (
+        f"{when}: {spent} of a budget of {money(allowance.limit_usd, unit)}"
+        + ", passed" * allowance.passed
+    )
+
+
+def _lines(
+    row: CostRow, by: Sequence[str], unit: Unit, indent: str = ""
+) -> Iterator[Sequence[object]]:
+    names = [
+        indent + short_id(name) if key == "session" else name for key, name in row.keys.items()
+    ]
+    prompt = short_count(row.input + row.cache_read + row.cache_write)
     figures = (
-        price,
+        row.price(unit),
         row.calls,
         percent(row.cache_hit_rate),
-        short_count(prompt),
+        prompt,
         short_count(row.output),
     )
-    if by == "session":
-        yield indent + short_id(row.key), *figures, row.title
-    else:
-        yield row.key, *figures
+    title = f"{row.agent}: " * (row.agent not in (None, DSH) and not indent) + (row.title or "")
+    yield (
+        *map(Name, names or ["total", *[""] * (len(by) - 1)]),
+        *figures,
+        *[title] * ("session" in by),
+    )
     for child in row.subagents:
-        yield from _lines(child, by, "└ ")
+        yield from _lines(child, by, unit, "└ ")
+
+
+def _by_tool(tools: "ByTool", unit: Unit) -> Iterator[RenderableType]:
+    total = sum(row.usd for row in tools.rows)
+    yield "An estimate of what each part cost to read, and to carry through later requests."
+    yield table(
+        "tool,>cost,>share,>reading,>carrying,>results,>tokens",
+        (
+            (Name(r.key), money(r.usd, unit), percent(r.usd / total), money(r.read_usd, unit),
+             money(r.carry_usd, unit), r.results or "", short_count(r.tokens) if r.results else "")
+            for r in tools.rows
+        ),
+    )  # fmt: skip
+    if tools.results:
+        yield heading("Dearest results")
+        yield table(
+            "session,>seq,>cost,>tokens,>requests,tool,*",
+            (
+                (
+                    short_id(r.session),
+                    f"#{r.seq}",
+                    money(r.usd, unit),
+                    r.tokens,
+                    r.requests,
+                    r.tool,
+                    r.command,
+                )
+                for r in tools.results
+            ),
+        )
+
+
+def _footnotes(cost: Cost, unit: Unit) -> Iterator[str]:
+    total = cost.total
+    if total.assumed_for:
+        served = one_line(", ".join(total.assumed_for))
+        amount = money(total.assumed_usd, unit)
+        yield f"\n~ {amount} is assumed: the maker's list price, for calls that {served} served."
+    if total.unpriced_calls:
+        yield f"\n+ leaves out {plural(total.unpriced_calls, 'call')} with no usage or no price."
+    if cost.unpriced_models:
+        yield f"No price for {one_line(', '.join(cost.unpriced_models))}."
+    if cost.unpriced_models or total.assumed_for:
+        yield f"Your own prices go in {prices_path()}"
+
+
+def _chart(days: dict[str, float], unit: Unit) -> Iterator[RenderableType]:
+    dates = [date.fromisoformat(day) for day in days if len(day) == len("2026-09-01")]
+    if len(dates) < 2:
+        return
+    span = min((dates[-1] - dates[0]).days, _CHART_DAYS - 1)
+    shown = [str(dates[-1] - timedelta(back)) for back in range(span, -1, -1)]
+    amounts = [days.get(day, 0) for day in shown]
+    if top := max(amounts):
+        yield heading("By day", f"{shown[0]} to {shown[-1]}")
+        yield column_chart(amounts, {}, min(console().width, 100) - 12, 4, money(top, unit))

@@ -18,6 +18,7 @@ from fold_engine.cli.terminal import (
     stacked_bar,
     table,
 )
+from fold_engine.formats import DSH, NAMES
 from fold_engine.runtime.replay import Replay
 from fold_engine.text import local_time, one_line, plural, printable
 from fold_projections.core.nodes import Node
@@ -45,7 +46,8 @@ def show_live(updates: Iterable[Replay]) -> None:
 
 def replay_report(replay: Replay) -> Iterator[RenderableType]:
     header, width = replay.header, min(console().width, 100)
-    facts = (one_line(header.cwd or ""), f"log v{header.format}", f"as of seq {replay.as_of_seq}")
+    kind = f"log v{header.format}" if header.agent == DSH else NAMES[header.agent]
+    facts = (one_line(header.cwd or ""), kind, f"as of seq {replay.as_of_seq}")
     yield Text.assemble((one_line(header.id), "bold"), *((f"  {f}", "dim") for f in facts if f))
     for name, view in replay.views.items():
         match name:
@@ -76,17 +78,15 @@ def node_summary(node: Node) -> str:
 
 
 def _surface(view: SurfaceView, width: int) -> Iterator[RenderableType]:
-    window = f"{percent(view.fill)} of {view.window:,}" if view.window else "window unknown"
-    yield heading(
-        "Context", f"{view.total:,} estimated tokens, {window}, {view.model or 'no model'}"
-    )
-    yield stacked_bar(view.composition, view.window or 0, width)
+    window = f"{percent(view.gauge_fill)} of {view.window:,}" if view.window else "window unknown"
+    yield heading("Context", f"{view.gauge:,} tokens, {window}, {view.model or 'no model'}")
+    yield stacked_bar(view.composition, view.total * (view.window or 0) // (view.gauge or 1), width)
     yield table(
-        ",>,>",
+        "estimated share,>,>",
         (
             (Text.assemble((glyph, colour), " ", label), tokens, percent(tokens / view.total))
             for name, (label, colour, glyph) in PARTS.items()
-            if (tokens := view.composition[name])
+            if (tokens := view.composition.get(name))
         ),
     )
     if view.nodes:

@@ -4,15 +4,18 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from fold_engine.catalog.listing import Listed
 from fold_engine.cli.terminal import heading, percent, show, table
-from fold_engine.runtime.listing import Listed
+from fold_engine.formats import DSH
 from fold_engine.text import local_time, one_line, short_count
 
 
 def short_id(session_id: str) -> str:
     """Long enough to be a unique prefix in practice."""
     name = session_id.removeprefix("session-")
-    return name[:8] if len(name) >= 32 else name
+    if len(name) < 32:
+        return name
+    return name[:13] if name[13:15] == "-7" else name[:8]  # A version 7 UUID starts with the time.
 
 
 def show_sessions(tree: Sequence[tuple[int, Listed]]) -> None:
@@ -33,12 +36,12 @@ def _row(depth: int, session: Listed) -> Sequence[object]:
     title.append(
         *(("damaged: run `audit`", "red") if session.error else (one_line(session.title),))
     )
-    tokens, window = session.tokens, session.window
+    tokens, window = session.gauge, session.window
     return (
         short_id(session.id),
         local_time(session.active_at),
-        f"v{session.format}",
-        None if tokens is None else f"~{short_count(tokens)}",
+        f"v{session.format}" if session.agent == DSH else session.agent,
+        None if tokens is None else short_count(tokens),
         percent(tokens / window) if tokens and window else None,
         title,
     )

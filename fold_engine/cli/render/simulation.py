@@ -3,14 +3,14 @@
 from fold_engine.cli.terminal import console, heading, percent, show, sparkline, table
 from fold_engine.simulator.report import Calibration, Simulation
 from fold_engine.simulator.tune import Tuning
-from fold_engine.text import dollars, plural, short_count
+from fold_engine.text import money, plural, short_count
 
 
 def show_simulation(simulation: Simulation, tuning: Tuning | None) -> None:
     policies = simulation.policies
     rows = (
         (
-            p.name, dollars(p.usd), p.relative and f"{p.relative:.2f}",
+            p.name, money(p.usd), p.relative and f"{p.relative:.2f}",
             short_count(p.prompt_tokens), percent(p.cache_hit_rate), short_count(p.peak_tokens),
             p.compactions, p.folds, p.read_back_share and percent(p.read_back_share),
         )

@@ -1,6 +1,6 @@
 """A transcript in the terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from textwrap import indent
 
 import click
@@ -14,27 +14,29 @@ _WHOLE_KINDS = ("prompt", "answer", "error", "retry")
 _SHORT_LINES, _SHORT_CHARS = 4, 400
 
 
-def show_transcript(title: str, entries: Iterable[Entry], *, full: bool) -> None:
-    click.secho(one_line(title), bold=True)
+def transcript_lines(title: str, entries: Iterable[Entry], *, full: bool) -> Iterator[str]:
+    yield _line(one_line(title), bold=True)
     for heading, entry in by_turn(entries):
         if heading:
-            click.secho(f"\n{heading}", bold=True)
+            yield _line(f"\n{heading}", bold=True)
         colour = "red" if entry.error else _COLOURS.get(entry.kind)
-        click.echo(
-            click.style(one_line(entry.title), colour) + click.style(f"  {facts(entry)}", dim=True)
-        )
-        _body(entry.text, whole=full or entry.kind in _WHOLE_KINDS)
+        yield click.style(one_line(entry.title), colour) + _line(f"  {facts(entry)}", dim=True)
+        yield from _body(entry.text, whole=full or entry.kind in _WHOLE_KINDS)
         for aside in entry.asides:
             if full:
-                click.secho(f"  {one_line(aside.title)}:", dim=True)
-                _body(aside.text, whole=True)
+                yield _line(f"  {one_line(aside.title)}:", dim=True)
+                yield from _body(aside.text, whole=True)
             elif entry.kind == "cut":
-                click.secho(f"  {one_line(aside.title)}: {one_line(aside.text[:70])}", dim=True)
+                yield _line(f"  {one_line(aside.title)}: {one_line(aside.text[:70])}", dim=True)
 
 
-def _body(text: str, *, whole: bool) -> None:
+def _body(text: str, *, whole: bool) -> Iterator[str]:
     shown = text if whole else "\n".join(text[:_SHORT_CHARS].split("\n")[:_SHORT_LINES])
     if shown:
-        click.echo(indent(printable(shown.rstrip()), "    "))
+        yield indent(printable(shown.rstrip()), "    ") + "\n"
     if left := len(text.rstrip()[len(shown) :]):
-        click.secho(f"    … {plural(left, 'more character')} (--full shows them)", dim=True)
+        yield _line(f"    … {plural(left, 'more character')} (--full shows them)", dim=True)
+
+
+def _line(text: str, *, bold: bool = False, dim: bool = False) -> str:
+    return click.style(text, bold=bold, dim=dim) + "\n"

@@ -192,6 +192,7 @@ def _request_header(row: Json, raw: Json | bytes) -> e.Event:
         tools_tokens=json_tokens(tools) if tools else 0,
         tool_count=len(tools),
         digest=crc32(dumps([system, tools])),
+        options_digest=crc32(dumps([config, header.get("adapterDefaults")])),
     )  # fmt: skip
 
 
@@ -215,6 +216,7 @@ def _summary(row: Json, raw: Json | bytes) -> e.Event:
         model=_text(data.get("model")),
         called_model=bool(usage or data.get("llmStreamCall")),
         usage=usage,
+        provider=_text(data.get("provider")),
     )  # fmt: skip
 
 

@@ -24,16 +24,24 @@ RULES = HostRules(
 home = dsh_home
 
 
-def session_root(folder: Path) -> Path:
+def session_roots(folder: Path) -> list[Path]:
     """A home also holds large profiles."""
     is_home = (folder / "sessions").is_dir() and (folder / "profiles").is_dir()
-    return folder / "sessions" if is_home else folder
+    return [folder / "sessions"] if is_home else []
 
 
 def logs_in(folder: Path, names: Sequence[str]) -> list[Path]:
     if is_project(folder) and folder.parent.name == "sessions":
         return [folder / name for name in names if is_stray_name(name)]
     return [log] if (log := newest_log(folder, names)) else []
+
+
+def relatives(log: Path) -> list[Path]:
+    """A subagent that works in a worktree is filed under another project."""
+    project = log.parent.parent
+    if not project.name.startswith(("--", "_no-cwd")):
+        return []
+    return [project.parent if project.parent.name == "sessions" else project]
 
 
 def recognises(file: LogFile) -> bool:
@@ -51,10 +59,10 @@ def read(file: LogFile, *, salvage: bool) -> Log:
     return SalvagedLog(file)
 
 
-def audit(path: Path) -> Report:
+def audit(file: LogFile) -> Report:
     from fold_engine.formats.dsh.audit import validate_log
 
-    return validate_log(path)[0]
+    return validate_log(file.path)[0]
 
 
 def audit_homes(reports: list[Report]) -> list[Report]:

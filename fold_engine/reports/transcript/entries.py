@@ -7,11 +7,12 @@ from attrs import evolve, frozen
 
 from fold_engine.formats.calls import command_of
 from fold_engine.formats.contract import Messages
-from fold_engine.formats.discovery import subagents_beside
+from fold_engine.formats.discovery import subagents_of
 from fold_engine.runtime.replay import Replay, source_of
 from fold_engine.runtime.runner import Runner
 from fold_engine.text import plural
 from fold_projections.core import events as e
+from fold_projections.core.nodes import Node
 from fold_projections.core.replaces import replace_kind
 
 Kind = Literal[
@@ -28,7 +29,7 @@ Kind = Literal[
 ]
 
 _UNTOLD = (e.Event, e.Streamed, e.StepStart, e.StepEnd)
-_MESSAGE_KINDS: dict[str, Kind] = {"system": "system", "human": "prompt"}
+_MESSAGE_KINDS: dict[str, Kind] = {"system": "system", "human": "prompt", "assistant": "answer"}
 
 
 @frozen
@@ -70,7 +71,7 @@ class Filter:
 def entries_of(replay: Replay, chosen: Filter) -> Iterator[Entry]:
     source = source_of(replay)
     with source.open() as log:
-        children = [] if log.announces_subagents else subagents_beside(replay.path, log.header.id)
+        children = [] if log.announces_subagents else subagents_of(replay.path, log.header)
         narrator = _Narrator(source.messages, children, chosen)
         scan = log.scan(lambda kind, _: kind not in _UNTOLD, until=replay.as_of_seq)
         for event in Runner(log.header).walk(scan):
@@ -90,6 +91,8 @@ class _Narrator:
         while self._children and self._children[-1].created_at <= event.time:
             yield _entry(event, "subagent", f"subagent {self._children.pop().id}")
         match event:
+            case e.Rollback():
+                yield self._with_hidden(_entry(event, "cut", _rollback_title(event)), event.removed)
             case e.Message(replaces=tuple()):
                 yield self._cut(event)
             case e.ToolResult(copy=e.Copy()):
@@ -127,9 +130,12 @@ class _Narrator:
         sizes = f"{sum(node.tokens for node in removed):,} to {event.tokens:,} tokens"
         title = f"{replace_kind(event)}: {plural(len(removed), 'message')}, {sizes}"
         tool = removed[0].tool if isinstance(event, e.ToolResult) else None
-        if event.copy:
+        if replace_kind(event) == "rewind":
             return _entry(event, "cut", "rewind: what the last cut hid is back in the context")
         entry = evolve(_entry(event, "cut", title, event.body.readable), tool=tool)
+        return self._with_hidden(entry, removed)
+
+    def _with_hidden(self, entry: Entry, removed: tuple[Node, ...]) -> Entry:
         if not self._chosen.keeps(entry):
             return entry
         found = self._messages(node.seq for node in removed)
@@ -142,6 +148,11 @@ class _Narrator:
 
 def _entry(event: e.Event, kind: Kind, title: str, text: str = "", *, error: bool = False) -> Entry:
     return Entry(event.seq, event.time, event.surface.turn, kind, title, text, error=error)
+
+
+def _rollback_title(event: e.Rollback) -> str:
+    back = f", {len(event.restored):,} returned" if event.restored else ""
+    return f"rollback: {plural(len(event.removed), 'message')} left the context{back}"
 
 
 def _answer(answer: e.Answer) -> Iterator[Entry]:

@@ -28,12 +28,13 @@ class Header:
 
 @record
 class Usage:
-    """Tokens as the provider reported them. The four counts do not overlap."""
+    """Tokens as the provider reported them. The first four counts do not overlap."""
 
     input: int = 0
     cache_read: int = 0
     cache_write: int = 0
     output: int = 0
+    cache_write_1h: int = 0  # The part of `cache_write` that is kept for an hour, and costs more.
 
     @property
     def prompt(self) -> int:
@@ -45,6 +46,7 @@ class Usage:
             self.cache_read + other.cache_read,
             self.cache_write + other.cache_write,
             self.output + other.output,
+            self.cache_write_1h + other.cache_write_1h,
         )
 
 
@@ -71,7 +73,7 @@ class Event:
 
 @record
 class Copy:
-    """Where a message that a rewind replayed came from."""
+    """Where a message came from that a rewind replayed, or that a compaction kept."""
 
     seq: int
     turn: int
@@ -120,6 +122,8 @@ class Answer(Message):
     model: str | None
     usage: Usage | None
     calls: dict[str, tuple[str, str]]  # Call id to tool and command.
+    # Set where other files may repeat this call, so that it is billed once.
+    call_key: str | None = field(default=None, kw_only=True)
 
     @property
     def first_token_at(self) -> int | None:
@@ -152,6 +156,34 @@ class Attempt(Event):
     step: int
     usage: Usage | None
     first_token_at: int | None = None
+
+
+@record
+class SideCall(Event):
+    """A model call that is billed to this session, and whose answer is not in its context."""
+
+    model: str | None
+    usage: Usage
+    call_key: str | None
+
+
+@record
+class Counted(Event):
+    """The provider's count of the next request, in a log that does not hold all that is sent."""
+
+    prompt: int
+
+
+@record
+class Rollback(Event):
+    """Nodes leave the surface with nothing in their place, and those of another branch return."""
+
+    dropped: frozenset[int]
+    restored: tuple[Node, ...] = ()
+
+    @property
+    def removed(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.surface.nodes if node.seq in self.dropped)
 
 
 @record
@@ -213,6 +245,7 @@ class RequestHeader(Event):
     tools_tokens: int
     tool_count: int
     digest: int
+    options_digest: int = 0  # Of all the rest, such as the model and its temperature.
 
 
 @record
@@ -235,6 +268,7 @@ class Summary(Event):
     model: str | None
     called_model: bool
     usage: Usage | None
+    provider: str | None = None
 
 
 @record

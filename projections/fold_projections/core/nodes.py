@@ -140,6 +140,15 @@ class Route:
     tool_count: int = 0
     digest: int = 0  # Of the header's prompt and tools: a change makes the prompt cache cold.
     window: int | None = None
+    # How far the provider's last count exceeded all that the log holds, and the least it has.
+    unlogged_tokens: int | None = None
+    least_unlogged_tokens: int | None = None
+    envelope: int = 0  # A digest of the whole header.
+
+    @property
+    def tokens(self) -> int:
+        """All of a request but its messages."""
+        return self.system_tokens + self.tools_tokens + (self.unlogged_tokens or 0)
 
 
 @record
@@ -149,6 +158,8 @@ class Surface:
     route: Route
     turn: int
     calls: dict[str, tuple[str, str]]  # Unanswered call id to tool and command.
+    # How far the provider's count exceeded the estimate at the latest answer, and its envelope.
+    anchor: tuple[int, int] = (0, 0)
 
     @property
     def node_tokens(self) -> int:
@@ -157,11 +168,19 @@ class Surface:
     @property
     def total(self) -> int:
         """The estimated size of the next request."""
-        return self.node_tokens + self.route.system_tokens + self.route.tools_tokens
+        return self.node_tokens + self.route.tokens
+
+    @property
+    def gauge(self) -> int:
+        """The provider's last count and an estimate of what came since, as DSH measures it."""
+        excess, envelope = self.anchor
+        return self.total + (excess if envelope == self.route.envelope else 0)
 
 
 def composition(tokens: dict[Category, int], route: Route) -> dict[str, int]:
     """A request's tokens by category, the header's share included."""
     parts = {"system": 0, "schemas": route.tools_tokens} | {str(k): n for k, n in tokens.items()}
     parts["system"] += route.system_tokens
+    if route.unlogged_tokens is not None:
+        parts["unlogged"] = route.unlogged_tokens
     return parts

@@ -17,7 +17,7 @@ def replace_kind(event: Message) -> ReplaceKind | None:
     """None for a message that replaces nothing. A `fold` is ours, and a `prune` anyone else's."""
     if event.replaces is None:
         return None
-    if event.copy:
+    if event.copy and not event.compaction:
         return "rewind"
     if isinstance(event, ToolResult):
         old = event.removed[0]

@@ -1,0 +1,100 @@
+"""A list of sessions: one line's worth for each, with children under their parents."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from attrs import evolve, frozen
+
+from fold_engine.catalog.books import Entry
+from fold_engine.catalog.shelf import outcomes
+from fold_engine.formats.discovery import read_header
+from fold_engine.prices import PriceTable
+from fold_engine.runtime.many import Outcome, Workers
+from fold_engine.wording import Note, note
+from fold_projections.core.events import Header
+
+T = TypeVar("T")
+
+
+@frozen
+class Listed:
+    """`gauge` starts from the provider's last count, and `tokens` is an estimate alone.
+
+    A log with an `error` shows no sizes.
+    """
+
+    id: str
+    path: str
+    cwd: str | None
+    parent: str | None
+    subagent: bool
+    format: int
+    agent: str
+    active_at: int
+    title: str | None = None
+    running: bool = False
+    tokens: int | None = None
+    gauge: int | None = None
+    window: int | None = None
+    error: Note | None = None
+
+
+def listed(entry: Entry) -> Listed:
+    header, caption = entry.header, entry.caption
+    row = unread(entry.path, header, entry.damage, caption.active_at, caption.title)
+    if entry.damage:
+        return row
+    return evolve(
+        row, running=caption.running, tokens=entry.tokens, gauge=entry.gauge, window=entry.window
+    )
+
+
+def unread(
+    path: str,
+    header: Header,
+    error: Note | None = None,
+    active_at: int | None = None,
+    title: str | None = None,
+) -> Listed:
+    return Listed(
+        header.id, path, header.cwd, header.parent, header.subagent, header.format,
+        header.agent, active_at or header.created_at, title, error=error,
+    )  # fmt: skip
+
+
+def listings(
+    logs: Sequence[Path], prices: PriceTable, workers: Workers
+) -> Iterator[Outcome[Listed]]:
+    """A log that has a header is listed, however damaged."""
+    for read in outcomes(logs, prices, workers):
+        if read.value:
+            yield Outcome(read.path, listed(read.value))
+        else:
+            header, why = read_header(read.path), note("verbatim", text=read.error)
+            yield Outcome(
+                read.path,
+                unread(str(read.path.absolute()), header, why) if header else None,
+                read.error,
+            )
+
+
+def as_tree(
+    items: Sequence[T], family: Callable[[T], tuple[str, str | None]]
+) -> Iterator[tuple[int, T]]:
+    """Each item with its depth, children after their parent. `family` gives id and parent id."""
+    ids = {family(item)[0] for item in items}
+    children: dict[str | None, list[int]] = {}
+    for index, item in enumerate(items):
+        parent = family(item)[1]
+        children.setdefault(parent if parent in ids else None, []).append(index)
+    seen: set[int] = set()
+    # Sessions whose headers name each other as parents have no root, and come last.
+    todo = [(0, index) for index in reversed([*children.get(None, ()), *range(len(items))])]
+    while todo:
+        depth, index = todo.pop()
+        if index not in seen:
+            seen.add(index)
+            yield depth, items[index]
+            below = children.get(family(items[index])[0], [])
+            todo += [(depth + 1, child) for child in reversed(below)]

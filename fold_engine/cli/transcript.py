@@ -1,0 +1,126 @@
+"""transcript."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fold_engine.cli.options import agent_option, json_option
+from fold_engine.cli.output import json_text, progress_bar, tell
+from fold_engine.errors import FoldEngineError
+from fold_engine.files import writing_through
+from fold_engine.formats.discovery import find_log, read_header
+from fold_engine.formats.homes import Agents
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.replay import replay_or_salvage, source_of
+from fold_engine.text import plural
+from fold_projections.caption import CAPTION
+
+if TYPE_CHECKING:
+    from fold_engine.reports.transcript.entries import Entry
+
+
+_KINDS = {".html": "html", ".htm": "html", ".txt": "text", ".json": "json"}
+
+
+@click.command()
+@click.argument("session")
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["text", "markdown", "html"]),
+    help="[default: text, or by the name of --output]",
+)
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A .md, .html, .txt or .json file to write.",
+)
+@click.option("--turn", "turns", metavar="N|N-M", help="Only these turns.")
+@click.option(
+    "--tool", "tools", multiple=True, metavar="NAME", help="Only this tool's calls. Repeatable."
+)
+@click.option("--errors", is_flag=True, help="Only failures and retries.")
+@click.option("--full", is_flag=True, help="Shorten nothing in the terminal.")
+@click.option("--redact", is_flag=True, help="Mask keys, tokens and your home path, for sharing.")
+@agent_option
+@json_option
+def transcript(
+    session: str,
+    kind: str | None,
+    output: Path | None,
+    turns: str | None,
+    tools: tuple[str, ...],
+    errors: bool,
+    full: bool,
+    redact: bool,
+    agents: Agents,
+    as_json: bool,
+) -> None:
+    """Read a whole session, with what each compaction or prune hid."""
+    from fold_engine.reports.transcript import documents
+    from fold_engine.reports.transcript.entries import Filter, entries_of
+
+    chosen = Filter(_turn_range(turns) if turns else None, tools, errors)
+    with progress_bar("Replaying") as progress:
+        replay = replay_or_salvage(find_log(session, agents), [CAPTION], progress=progress)
+    title = replay.view(CAPTION).title or replay.header.id
+    entries = _warn_if_empty(entries_of(replay, chosen))
+    if output and read_header(output):
+        raise FoldEngineError(f"{output}: this is a session log. Name another file.")
+    redactor = None
+    if redact or output:
+        from fold_engine.reports.transcript.secrets import Redactor
+
+        redactor = Redactor()
+        entries = map(redactor.masked if redact else redactor.counted, entries)
+        title = redactor.mask(title) if redact else title
+    kind = (
+        "json"
+        if as_json
+        else kind or (_KINDS.get(output.suffix.lower(), "markdown") if output else "text")
+    )
+    parts: Iterable[str]
+    if kind == "json":
+        about = {
+            "session": replay.header.id,
+            "title": title,
+            "salvage": to_json(source_of(replay).salvage),
+        }
+        parts = [json_text(about | {"entries": to_json(list(entries))})]
+    elif kind == "text":
+        from fold_engine.cli.render.transcript import transcript_lines
+
+        parts = transcript_lines(title, entries, full=full or bool(output))
+    else:
+        parts = (documents.html if kind == "html" else documents.markdown)(title, entries)
+    if output:
+        with writing_through(output) as file:
+            file.writelines(click.unstyle(part).encode() for part in parts)
+    else:
+        for part in parts:
+            click.echo(part if kind == "text" else part.encode(), nl=False)
+    secrets = plural(redactor.found if redactor else 0, "secret")
+    if redact:
+        tell(f"Masked {secrets}. Some can be missed: read it before you share it.")
+    elif redactor and redactor.found:
+        tell(f"warning: {output} seems to hold {secrets}. --redact masks them.")
+
+
+def _warn_if_empty(entries: Iterable["Entry"]) -> Iterator["Entry"]:
+    entry = None
+    for entry in entries:
+        yield entry
+    if entry is None:
+        tell("warning: nothing in this session matches.")
+
+
+def _turn_range(typed: str) -> range:
+    if not (found := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", typed.strip())):
+        raise FoldEngineError(f"--turn takes a number or a range such as 3-5, not {typed!r}.")
+    if not (turns := range(int(found[1]), int(found[2] or found[1]) + 1)):
+        raise FoldEngineError(f"--turn {typed} runs backwards. Put the earlier turn first.")
+    return turns

@@ -1,0 +1,137 @@
+"""What one of Codex's records says."""
+
+import re
+from typing import Any, Literal
+
+from fold_engine.formats.unnumbered.rows import Row, count, fields, objects, text
+from fold_engine.formats.unnumbered.telling import IMAGE, Said
+from fold_projections.core.bodies import Part
+from fold_projections.core.events import Usage
+from fold_projections.core.jsontext import Json, dumps
+
+Kind = Literal["said", "output", "input", "count", "receipt", "boundary", "other"]
+
+_EVENTS: dict[str, Kind] = {
+    "token_count": "count",
+    "task_started": "boundary",
+    "task_complete": "boundary",
+    "turn_started": "boundary",
+    "turn_complete": "boundary",
+    "turn_aborted": "boundary",
+    "thread_rolled_back": "boundary",
+}
+_RECORDS: dict[str, Kind] = {
+    "turn_context": "boundary",
+    "compacted": "boundary",
+    "token_usage_record": "receipt",
+    "inter_agent_communication": "input",
+}
+_SUMMARIES = ("compaction", "compaction_summary")
+_INJECTED = re.compile(r"\s*(?:<(?!image\b)[a-z_ ]+>|# AGENTS\.md instructions)")
+_FAILED = re.compile(r'(?:Process exited with code |Exit code: |"exit_code":)-?[1-9]')
+_STATUS_CHARS = 200  # An exit code stands at the start of an output, or in older ones at its end.
+
+
+def payload_of(record: Json) -> Json:
+    return fields(record.get("payload"))
+
+
+def parts_in(record: Json) -> int:
+    return 3 + len(history_of(record)) if record.get("type") == "compacted" else 2
+
+
+def history_of(record: Json) -> list[Json]:
+    return objects(payload_of(record).get("replacement_history"))
+
+
+def kind_of(row: Row) -> Kind:
+    if row.type == "response_item":
+        return item_kind(payload_of(row.record))
+    if row.type == "event_msg":
+        return _EVENTS.get(text(payload_of(row.record).get("type")), "other")
+    return _RECORDS.get(row.type, "other")
+
+
+def item_kind(item: Json) -> Kind:
+    kind = text(item.get("type"))
+    if kind == "message":
+        return "said" if item.get("role") == "assistant" else "input"
+    if kind == "reasoning" or kind.endswith("_call"):
+        return "said"
+    return "output" if kind.endswith("_output") else "input" if kind in _SUMMARIES else "other"
+
+
+def parts_of(item: Json) -> tuple[Part, ...]:
+    kind = text(item.get("type"))
+    if kind.endswith("_call"):
+        given = item.get("arguments") or item.get("input") or item.get("action") or ""
+        return (
+            Part("call", _spelled(given), text(item.get("name")) or kind.removesuffix("_call")),
+        )
+    if kind == "reasoning":
+        told = objects(item.get("content")) or objects(item.get("summary"))
+        return (Part("reasoning", "\n".join([text(block.get("text")) for block in told])),)
+    if kind in _SUMMARIES:
+        return (Part("other", name="encrypted summary"),)
+    return _content(item.get("content"))
+
+
+def said_by(item: Json) -> Said:
+    if item_kind(item) != "output":
+        return Said(text(item.get("role")) or "user", parts_of(item), item)
+    parts = _content(item.get("output", item.get("tools"))) or (Part("text"),)
+    status = parts[0].text[:_STATUS_CHARS] + parts[0].text[-_STATUS_CHARS // 3 :]
+    return Said("tool", parts, item, text(item.get("call_id")), bool(_FAILED.search(status)))
+
+
+def is_summary(item: Json) -> bool:
+    return item.get("type") in _SUMMARIES
+
+
+def looks_typed(item: Json) -> bool:
+    """Codex also writes in the user's name, and puts a tag around what it writes."""
+    first = next(iter(objects(item.get("content"))), {})
+    return item.get("role") == "user" and not _INJECTED.match(text(first.get("text")))
+
+
+def usage_of(counts: Any) -> Usage | None:
+    """Its input includes what was read from the cache, and what was written to it."""
+    if type(counts) is not dict:
+        return None
+    prompt = count(counts.get("input_tokens"))
+    read = min(prompt, count(counts.get("cached_input_tokens")))
+    written = min(prompt - read, count(counts.get("cache_write_input_tokens")))
+    return Usage(prompt - read - written, read, written, count(counts.get("output_tokens")))
+
+
+def total_of(row: Row) -> str:
+    """The running totals of a `token_count`, or nothing if it has none."""
+    total = fields(fields(payload_of(row.record).get("info")).get("total_token_usage"))
+    counts = [
+        count(total.get(name)) for name in ("input_tokens", "cached_input_tokens", "output_tokens")
+    ]
+    return "{}/{}/{}".format(*counts) if any(counts) else ""
+
+
+def preamble_of(meta: Json) -> tuple[str, list[Json]]:
+    """The built-in tools are not logged."""
+    instructions = meta.get("base_instructions")
+    return text(instructions) or text(fields(instructions).get("text")), objects(
+        meta.get("dynamic_tools")
+    )
+
+
+def _content(content: Any) -> tuple[Part, ...]:
+    if type(content) is str:
+        return (Part("text", content),)
+    return tuple(map(_block, objects(content if type(content) is list else [content])))
+
+
+def _block(block: Json) -> Part:
+    if block.get("type") == "input_image":
+        return IMAGE
+    return Part("text", _spelled(block.get("text", block.get("content", block))))
+
+
+def _spelled(value: object) -> str:
+    return value if type(value) is str else dumps(value).decode()

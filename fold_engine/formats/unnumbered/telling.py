@@ -1,0 +1,229 @@
+"""What every such format keeps track of as it tells its rows as events."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any
+from zlib import crc32
+
+from attrs import Factory, define
+
+from fold_engine.formats.calls import command_of
+from fold_engine.formats.contract import Wants
+from fold_engine.formats.unnumbered.rows import LEADING, Row
+from fold_projections.core import events as e
+from fold_projections.core.bodies import PREVIEW_CHARS, Body, Part
+from fold_projections.core.jsontext import Json, dumps
+from fold_projections.core.nodes import Category
+from fold_projections.core.tokens import OVERHEAD, json_tokens, text_tokens, utf16_length
+from fold_projections.core.values import record
+
+IMAGE = Part("other", name="image")
+_IMAGE_TOKENS = (
+    1500  # Providers charge by its size, which a log does not give. This is a large one.
+)
+
+
+@record
+class Said:
+    """One message: the `Content` of its event."""
+
+    role: str
+    parts: tuple[Part, ...]
+    logged: Json
+    call_id: str = ""
+    error: bool = False
+
+    def body(self, message: e.Message) -> Body:
+        return Body(self.role, self.parts, self.logged)
+
+    def first_token_at(self, answer: e.Answer) -> None:
+        return None
+
+    def measures(self) -> tuple[int, int, str, int]:
+        """Tokens as DSH would estimate them, characters, a preview and the number of images."""
+        tokens, chars, preview, images = OVERHEAD, 0, "", 0
+        for part in self.parts:
+            tokens += (utf16_length(part.text) + len(part.name) + 3) // 4 + OVERHEAD
+            if part is IMAGE:
+                tokens, images = tokens + _IMAGE_TOKENS, images + 1
+            elif part.kind != "call":
+                chars += len(part.text)
+                preview = part.text or preview
+        return tokens if self.parts else 0, chars, preview[:PREVIEW_CHARS], images
+
+
+@define
+class Place:
+    """All that must be remembered between groups. `nodes` are the seqs on the surface."""
+
+    turn: int = 0
+    step: int = 0
+    turn_open: bool = False
+    titled: bool = False
+    time: int = 0
+    looking_up: bool = False  # In the middle of a log, with nothing remembered.
+    nodes: list[int] = Factory(list)
+
+
+class Teller(ABC):
+    """`events` gathers what is told. Leading events take a row's first seqs, in order."""
+
+    place: Place
+
+    def __init__(self, wants: Wants) -> None:
+        self.events: list[e.Event] = []
+        self._wants = wants
+        optional: tuple[type[e.Event], ...] = (e.StepStart, e.StepEnd, e.ToolCall)
+        self._wanted = {kind: wants(kind, "") for kind in optional}
+        self.wants_calls = self._wanted[e.ToolCall]
+        self._wanted_types: dict[str, bool] = {}
+        self._seq = 0
+
+    @abstractmethod
+    def joins(self, group: list[Row], row: Row) -> bool:
+        """Asked once for each row, in order. If not, the row starts a new group."""
+
+    @abstractmethod
+    def tell(self, group: list[Row]) -> None: ...
+
+    def enter(self, row: Row, *, dated: bool = True) -> None:
+        self._seq = row.seq
+        if dated:
+            self.place.time = row.time or self.place.time
+
+    def lead(self, kind: type[e.Event], row: Row, *values: Any) -> None:
+        if self._wanted.get(kind, True):
+            self.events.append(kind(row.type, self._seq, self.place.time, row.record, *values))
+        self._seq += 1
+
+    def emit(self, kind: type[e.Event], row: Row, seq: int, *values: Any) -> None:
+        if self._wanted.get(kind, True):
+            self.events.append(kind(row.type, seq, self.place.time, row.record, *values))
+
+    def is_read(self, row: Row) -> bool:
+        if row.type not in self._wanted_types:
+            self._wanted_types[row.type] = self._wants(e.Event, row.type)
+        return self._wanted_types[row.type]
+
+    def carry(self, row: Row) -> None:
+        """A record that means nothing to us still reaches whoever reads its type."""
+        if self.is_read(row):
+            self.events.append(
+                e.Event(row.type, row.seq + LEADING, row.time or self.place.time, row.record)
+            )
+
+    def start_turn(self, row: Row) -> None:
+        place = self.place
+        if place.turn_open:
+            self.lead(e.TurnEnd, row, place.turn, "completed")
+        place.turn, place.step, place.turn_open = place.turn + 1, 0, True
+        self.lead(e.TurnStart, row, place.turn)
+
+    def end_turn(self, row: Row, reason: str = "completed", error: str = "") -> None:
+        if self.place.turn_open:
+            self.place.turn_open = False
+            self.emit(e.TurnEnd, row, row.stop - 1, self.place.turn, reason, error)
+
+    def start_step(self, row: Row) -> None:
+        if not self.place.turn_open:
+            self.start_turn(row)
+        self.place.step += 1
+        self.lead(e.StepStart, row, self.place.turn, self.place.step)
+
+    def end_step(self, row: Row) -> None:
+        self.emit(e.StepEnd, row, row.stop - 2, self.place.turn, self.place.step)
+
+    def drop(self, row: Row, seqs: Iterable[int]) -> None:
+        if dropped := frozenset(seqs):
+            self.place.nodes = [seq for seq in self.place.nodes if seq not in dropped]
+            self.lead(e.Rollback, row, dropped)
+
+    def title(self, row: Row, words: str, *, fallback: bool = False) -> None:
+        if words and not (fallback and self.place.titled):
+            self.place.titled = True
+            self.lead(e.Title, row, " ".join(words[:PREVIEW_CHARS].split()))
+
+    def message(
+        self,
+        row: Row,
+        index: int,
+        said: Said,
+        category: Category,
+        source: str | None = None,
+        **more: Any,
+    ) -> int:
+        event = message_event(row, index, self.place.time, said, category, source, **more)
+        return self.add(event)
+
+    def answer(
+        self,
+        row: Row,
+        said: Said,
+        model: str | None,
+        usage: e.Usage | None,
+        calls: dict[str, Part],
+        key: str | None,
+        *,
+        is_copy: bool = False,
+    ) -> int:
+        place, seq = self.place, row.seq + LEADING
+        if usage and not is_copy:
+            self.lead(e.Counted, row, usage.prompt)
+        return self.add(
+            e.Answer(
+                row.type, seq, place.time, row.record, "assistant", *said.measures(), None,
+                e.Copy(seq, place.turn, "assistant", None) if is_copy else None, None,
+                place.turn, place.step, model, usage,
+                {name: (call.name, command_of(call.text)) for name, call in calls.items()},
+                content=said, call_key=key,
+            )
+        )  # fmt: skip
+
+    def call(self, row: Row, index: int, name: str, call: Part) -> None:
+        at = (self.place.turn, self.place.step)
+        self.emit(e.ToolCall, row, row.seq + LEADING + index, *at, name, call.name, call.text)
+
+    def add(self, event: e.Message) -> int:
+        nodes = self.place.nodes
+        if event.replaces:
+            nodes[nodes.index(event.replaces[0]) : nodes.index(event.replaces[1]) + 1] = [event.seq]
+        else:
+            nodes.append(event.seq)
+        self.events.append(event)
+        return event.seq
+
+
+def preamble_sizes(system: str, tools: list[Json]) -> list[int]:
+    """The last four fields of a `RequestHeader`."""
+    sizes = [text_tokens(system) if system else 0, json_tokens(tools) if tools else 0]
+    return [*sizes, len(tools), crc32(dumps([system, tools]))]
+
+
+def message_event(
+    row: Row,
+    index: int,
+    time: int,
+    said: Said,
+    category: Category,
+    source: str | None = None,
+    *,
+    replaces: tuple[int, int] | None = None,
+    copy: e.Copy | None = None,
+    compaction: str | None = None,
+) -> e.Message:
+    head = (row.type, row.seq + LEADING + index, time, row.record, category, *said.measures())
+    if category != "tool":
+        return e.Message(*head, replaces, copy, source, compaction=compaction, content=said)
+    is_rich = any(part.kind != "text" for part in said.parts)
+    return e.ToolResult(
+        *head,
+        replaces,
+        copy,
+        None,
+        said.call_id,
+        said.error,
+        is_rich,
+        (),
+        compaction=compaction,
+        content=said,
+    )

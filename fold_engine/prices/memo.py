@@ -1,0 +1,42 @@
+"""Answers from a library that is slow to import, kept on disk until it is upgraded."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import zstandard
+
+from fold_engine.files import cache_home, make_private_folder, replacing
+from fold_engine.text import digest
+from fold_projections.core.jsontext import dumps, loads
+
+
+@cache
+def installation(package: str) -> str:
+    """Changes when the package is installed again."""
+    spec = find_spec(package)
+    return f"{spec.origin}/{_written_at(spec.origin)}" if spec and spec.origin else ""
+
+
+def _written_at(file: str) -> int:
+    return Path(file).stat().st_mtime_ns
+
+
+def remembered(package: str, ask: Callable[[Any], Any], question: str | int) -> Any:
+    """What `ask(question)` gives, which must be plain JSON."""
+    path = (
+        cache_home()
+        / "prices"
+        / digest(f"{installation(package)}/{_written_at(ask.__code__.co_filename)}/{question}")
+    )
+    with suppress(OSError, zstandard.ZstdError, ValueError):
+        return loads(zstandard.decompress(path.read_bytes()))
+    answer = ask(question)
+    with suppress(OSError):
+        make_private_folder(path.parent)
+        with replacing(path, durable=False) as file:
+            file.write(zstandard.ZstdCompressor(write_checksum=True).compress(dumps(answer)))
+    return answer
