@@ -1,7 +1,17 @@
+import json
+import os
+import subprocess
+
 import pytest
 
-from tests.support.commands import run, run_json
+from fold_engine.reports.transcript.secrets import MASK, Redactor
+from tests.support.commands import COMMAND, run, run_json
 from tests.support.script import Script, busy_session
+
+RANDOM = "".join(f"{letter}{n % 10}{letter.upper()}" for n, letter in enumerate("abcdefghjkmn"))
+KEY = f"sk-{RANDOM}"
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
 
 
 @pytest.mark.parametrize("version", [0, 4])
@@ -59,3 +69,127 @@ def test_a_diff_shows_what_entered_and_left_since_the_request_before(tmp_path):
     assert [node["seq"] for node in diff["left"]] == [result]
     assert [node["seq"] for node in diff["entered"]] == [stub, *script.seqs[-3:-1]]
     assert "short" in run(*arguments).stdout
+
+
+def masked(text):
+    return Redactor(text, []).mask(text)
+
+
+@pytest.mark.parametrize(
+    ("around", "secret"),
+    [
+        ("use {} now", KEY),
+        ("密钥是{}请保密", KEY),
+        (r'"echo\n{}"', KEY),
+        ("x" * 1990 + " {} y", f"ghp_{RANDOM}"),
+        ("{}", "AKIA" + "Q7" * 8),
+        ("{} ", f"sk_live_{RANDOM}"),
+        ("{}", f"eyJ{RANDOM}.{RANDOM * 80}.{RANDOM}"),
+        ("Authorization: Bearer {}", RANDOM),
+        ("x-api-key: {}", RANDOM),
+        ("aws_secret_access_key = {}", RANDOM),
+        ("https://example.com/?token={}&page=2", RANDOM),
+        ("login --token {}", RANDOM),
+        ("postgres://ada:{}@db/shop", "abc"),
+        ("DB_PASSWORD={} make", "p@ss!word#"),
+        ('password = "{}"', "two words"),
+        (r"{{\"apiKey\": \"{}\"}}", "letters-only"),
+        (
+            "a\n{}\nb",
+            "\nabc\n".join(f"-----{end} RSA PRIVATE KEY-----" for end in ("BEGIN", "END")),
+        ),
+    ],
+    ids=lambda text: ascii(text[:16]),
+)
+def test_a_secret_is_masked_whole_and_alone(around, secret):
+    assert masked(around.format(secret)) == around.format(MASK)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "max_tokens=100000000",
+        "token = read_token2(path)",
+        "API_KEY=$DEEPSEEK_API_KEY",
+        "task-" + "a" * 30,
+        "commit " + "0123456789abcdef" * 2,
+        "http://localhost:8080/@scope",
+    ],
+)
+def test_code_is_left_alone(text):
+    assert masked(text) == text
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("home", "text", "shown"),
+    [
+        ("/home/ada", "/home/ada/x /home/adam", "~/x /home/adam"),
+        ("/home/ada", "在/home/ada里 projects/-home-ada-shop", "在~里 projects/~-shop"),
+        ("/root", "/root/x layouts/root.html app-root", "~/x layouts/root.html app-root"),
+    ],
+)
+def test_the_home_path_is_masked(monkeypatch, home, text, shown):
+    monkeypatch.setenv("HOME", home)
+    assert masked(text) == shown
+
+
+def leaky_session():
+    """One secret stands bare before it is named, and is cut short in a call's title."""
+    script = Script()
+    (result,) = script.chat(f"is {RANDOM[::-1]} right?", f"API_KEY={RANDOM[::-1]}")
+    with script.turn(f"use {KEY}"):
+        script.rewrite(result, "pruned")
+        for padding in range(40, 240, 10):
+            script.step(results=["ok"], command=f"{'.' * padding} {RANDOM[::-1]} ")
+    script.title(f"About {KEY}")
+    return script
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [("t.md", "# About"), ("t.HTML", "<!doctype"), ("t.txt", "About"), ("t.json", '{"session"')],
+)
+def test_each_kind_of_file_is_redacted_or_warned_of(tmp_path, name, start):
+    log, file = leaky_session().write(tmp_path), tmp_path / name
+
+    assert "seems to hold 2 secrets" in run("transcript", log, "-o", file).stderr
+    assert KEY in file.read_text("utf-8")
+    assert "can be missed" in run("transcript", log, "-o", file, "--redact").stderr
+
+    written = file.read_text("utf-8")
+    assert written.lstrip().startswith(start)
+    assert MASK in written
+    assert RANDOM[:12] not in written
+    assert RANDOM[::-1][:12] not in written
+
+
+def test_only_a_file_with_a_secret_is_warned_of(tmp_path):
+    clean, leaky = busy_session().write(tmp_path / "a"), leaky_session().write(tmp_path / "b")
+    assert run("transcript", clean, "-o", tmp_path / "t.md").stderr == ""
+    assert run("transcript", leaky).stderr == ""
+    assert KEY not in run("transcript", leaky, "--redact").stdout
+    with (tmp_path / "t.txt").open("wb") as file:
+        done = subprocess.run([*COMMAND, "transcript", leaky], stdout=file, stderr=subprocess.PIPE)
+    assert b"seems to hold" in done.stderr
+
+
+@posix_only
+def test_a_link_stays_a_link_and_a_pipe_is_written_to(tmp_path):
+    script = Script()
+    script.chat("hello")
+    log, link, pipe = script.write(tmp_path), tmp_path / "link.json", tmp_path / "pipe"
+    link.symlink_to("real")
+    run("transcript", log, "-o", link)
+    assert link.is_symlink()
+    assert json.loads((tmp_path / "real").read_text())["session"] == "session-1"
+
+    os.mkfifo(pipe)
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        run("transcript", log, "-o", pipe)
+        assert b"hello" in reader.read()
+    assert pipe.is_fifo()
+
+    (tmp_path / "to-log").symlink_to(log)
+    assert "session log" in run("transcript", log, "-o", tmp_path / "to-log", code=2).stderr
+    assert "missing" in run("transcript", log, "-o", tmp_path / "missing/t.md", code=2).stderr

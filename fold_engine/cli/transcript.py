@@ -1,7 +1,11 @@
 """transcript."""
 
+import os
 import re
+import stat
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -72,12 +76,12 @@ def transcript(
     if output and read_header(output):
         raise FoldEngineError(f"{output}: this is a session log. Name another file.")
     redactor = None
-    if redact or output:
+    if redact or output or _stdout_is_a_file():
         from fold_engine.reports.transcript.secrets import Redactor
 
-        redactor = Redactor()
-        entries = map(redactor.masked if redact else redactor.counted, entries)
-        title = redactor.mask(title) if redact else title
+        redactor = Redactor(title, entries_of(replay, chosen))
+        if redact:
+            title, entries = redactor.mask(title), map(redactor.masked, entries)
     kind = (
         "json"
         if as_json
@@ -107,7 +111,13 @@ def transcript(
     if redact:
         tell(f"Masked {secrets}. Some can be missed: read it before you share it.")
     elif redactor and redactor.found:
-        tell(f"warning: {output} seems to hold {secrets}. --redact masks them.")
+        tell(f"warning: {output or 'the file'} seems to hold {secrets}. Mask with --redact.")
+
+
+def _stdout_is_a_file() -> bool:
+    with suppress(OSError, ValueError):
+        return stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+    return False
 
 
 def _warn_if_empty(entries: Iterable["Entry"]) -> Iterator["Entry"]:
