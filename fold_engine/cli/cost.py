@@ -9,17 +9,19 @@ import click
 
 from fold_engine.catalog.copies import Counted, each_once
 from fold_engine.catalog.family import with_subagents
+from fold_engine.catalog.recent import written_since
 from fold_engine.catalog.shelf import outcomes
 from fold_engine.cli.options import agent_option, json_option, prices_option, workers_options
 from fold_engine.cli.output import over_logs, print_json, readable, say, warn
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
-from fold_engine.formats.discovery import find_log, find_logs, is_path
+from fold_engine.formats import open_log
+from fold_engine.formats.discovery import find_log, find_logs, is_folder, is_path
 from fold_engine.formats.homes import Agents
 from fold_engine.prices import PriceTable, load_prices
 from fold_engine.reports.cost.bill import BY_TOOL, GROUPINGS, cost_of, grouping
 from fold_engine.reports.cost.budget import allowances
-from fold_engine.reports.cost.periods import period_of
+from fold_engine.reports.cost.periods import current, period_of
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.many import Workers
 from fold_engine.settings import load_settings
@@ -63,12 +65,21 @@ def cost(
     """Price sessions, and explain the dearest cache misses."""
     settings, table, now = load_settings(), load_prices(prices), now_ms()
     keys, period = grouping(by), period_of(since, until, zone, now)
-    if check_budget and not (settings.budget.daily or settings.budget.monthly):
+    has_budget = settings.budget.daily or settings.budget.monthly
+    if check_budget and not has_budget:
         raise FoldEngineError("No budget is set. Run `fold-engine config set budget.daily 5`.")
     errors: list[dict[str, str]] = []
     logs = counted_logs(paths, agents, table, workers, errors)
     result = cost_of(logs, ("agent",) if keys == BY_TOOL else keys, table, period)
-    budget, tools = allowances(logs, table, settings, period.zone, now), None
+    spending = logs
+    if has_budget and not all(map(is_folder, paths)):  # A budget is not for one session alone.
+        month = written_since(current("month", period.zone, now).since, agents)
+        named = {Path(log.entry.path) for log in logs}
+        others = outcomes([log for log in month if log.absolute() not in named], table, workers)
+        spending, _ = each_once(
+            [*(log.entry for log in logs), *(read.value for read in others if read.value)]
+        )
+    budget, tools = allowances(spending, table, settings, period.zone, now), None
     if keys == BY_TOOL:
         from fold_engine.reports.cost.tools import by_tool
 
@@ -108,10 +119,10 @@ def statusline(session: str | None, agents: Agents, as_json: bool) -> None:
     match told:
         case {"context_window": {"context_window_size": int(size)}}:
             window = size
-    settings = load_settings()
-    status = status_of(
-        log or find_log(session or "latest", agents), agents, load_prices(), now_ms(), window
-    )
+    if log is None:
+        with open_log(log := find_log(session or "latest", agents)):
+            pass  # Only Claude Code may name what is not a log yet.
+    settings, status = load_settings(), status_of(log, agents, load_prices(), now_ms(), window)
     if as_json:
         print_json(to_json(status))
     else:

@@ -1,6 +1,5 @@
 """One session at a glance, for a prompt or a status line."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from attrs import frozen
@@ -8,10 +7,10 @@ from attrs import frozen
 from fold_engine.catalog.books import Entry
 from fold_engine.catalog.copies import each_once
 from fold_engine.catalog.family import with_subagents
+from fold_engine.catalog.recent import written_since
 from fold_engine.catalog.shelf import outcomes
-from fold_engine.formats.archive import container
-from fold_engine.formats.discovery import logs_at_home, read_header
-from fold_engine.formats.homes import Agents, NoHome
+from fold_engine.formats.discovery import read_header
+from fold_engine.formats.homes import Agents
 from fold_engine.prices import PriceTable
 from fold_engine.reports.cost.bill import total_of
 from fold_engine.reports.cost.periods import Period, current
@@ -46,10 +45,9 @@ def status_of(
     """Today's cost covers the agents' homes. A log that is not written yet is an empty session."""
     today, header = current("day", None, now), read_header(log)
     family = with_subagents(log) if header else []
-    recent = []
-    with suppress(NoHome):
-        at_home = logs_at_home([header.agent] if header and header.agent not in agents else agents)
-        recent = [other for other in at_home if _written_at(other) >= today.since]
+    recent = written_since(
+        today.since, [header.agent] if header and header.agent not in agents else agents
+    )
     logs = list({path.absolute(): None for path in (*family, *recent)})
     entries: dict[Path, Entry] = {
         r.path: r.value for r in outcomes(logs, prices, Workers()) if r.value
@@ -61,9 +59,3 @@ def status_of(
         total_of(each_once(own)[0], prices, Period()),
         total_of(each_once(entries.values())[0], prices, today),
     )
-
-
-def _written_at(log: Path) -> float:
-    with suppress(OSError):
-        return container(log).stat().st_mtime * 1000
-    return 0

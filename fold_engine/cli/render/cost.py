@@ -1,9 +1,11 @@
 """A bill."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
+from rich.cells import cell_len
 from rich.console import RenderableType
 
 from fold_engine.cli.render.sessions import short_id
@@ -12,13 +14,12 @@ from fold_engine.formats import DSH
 from fold_engine.prices.file import prices_path
 from fold_engine.reports.cost.bill import Cost
 from fold_engine.reports.cost.budget import Allowance
+from fold_engine.reports.cost.periods import SPELLINGS
 from fold_engine.reports.cost.rows import CostRow
 from fold_engine.text import Unit, local_time, money, one_line, plural, short_count
 
 if TYPE_CHECKING:
     from fold_engine.reports.cost.tools import ByTool
-
-_CHART_DAYS = 90
 
 
 def show_cost(
@@ -48,10 +49,12 @@ def _allowance(allowance: Allowance, unit: Unit) -> str:
         + money(allowance.usd, unit)
         + "+" * bool(allowance.unpriced_calls)
     )
+    served = one_line(", ".join(allowance.assumed_for))
     when = "Today" if allowance.unit == "day" else "This month"
     return (
         f"{when}: {spent} of a budget of {money(allowance.limit_usd, unit)}"
         + ", passed" * allowance.passed
+        + f" (~ assumed for {served})" * bool(served)
     )
 
 
@@ -124,12 +127,20 @@ def _footnotes(cost: Cost, unit: Unit) -> Iterator[str]:
 
 
 def _chart(days: dict[str, float], unit: Unit) -> Iterator[RenderableType]:
-    dates = [date.fromisoformat(day) for day in days if len(day) == len("2026-09-01")]
+    """By the finest unit that gives each a column of its own."""
+    dates = [date.fromisoformat(day) for day in days if days[day] and len(day) == len("2026-09-01")]
     if len(dates) < 2:
         return
-    span = min((dates[-1] - dates[0]).days, _CHART_DAYS - 1)
-    shown = [str(dates[-1] - timedelta(back)) for back in range(span, -1, -1)]
-    amounts = [days.get(day, 0) for day in shown]
-    if top := max(amounts):
-        yield heading("By day", f"{shown[0]} to {shown[-1]}")
-        yield column_chart(amounts, {}, min(console().width, 100) - 12, 4, money(top, unit))
+    margin = max(10, cell_len(money(sum(days.values()), unit)))
+    width = max(1, min(console().width, 100) - margin - 2)
+    span = min((dates[-1] - dates[0]).days, 31 * width)
+    every_day = [dates[-1] - timedelta(back) for back in range(span, -1, -1)]
+    for name, spelling in SPELLINGS.items():
+        sums = defaultdict[str, float](float)
+        for day in every_day:
+            sums[day.strftime(spelling)] += days.get(str(day), 0)
+        if len(sums) <= width or name == "month":
+            labels, amounts = list(sums)[-width:], list(sums.values())[-width:]
+            yield heading(f"By {name}", f"{labels[0]} to {labels[-1]}")
+            yield column_chart(amounts, {}, width, 4, money(max(amounts), unit))
+            return

@@ -11,9 +11,9 @@ from fold_engine.errors import FoldEngineError
 from fold_engine.wording import note
 
 _DAYS_BACK = re.compile(r"(\d{1,5})\s*d(?:ays?)?")
-_SPELLINGS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 
-CALENDAR_UNITS = tuple(_SPELLINGS)
+SPELLINGS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
+CALENDAR_UNITS = tuple(SPELLINGS)
 
 
 @frozen
@@ -30,7 +30,7 @@ class Period:
     def name(self, unit: str, moment: int) -> str:
         """Of the day, ISO week or month that a moment lies in."""
         try:
-            return datetime.fromtimestamp(moment / 1000, self.zone).strftime(_SPELLINGS[unit])
+            return datetime.fromtimestamp(moment / 1000, self.zone).strftime(SPELLINGS[unit])
         except (OverflowError, OSError, ValueError):
             return "unknown"
 
