@@ -8,13 +8,13 @@ import click
 
 from bench.harness import HERE, Options, cold
 
-SUITES = ("replay", "analysis", "dashboard", "recall", "bridge", "policies", "growth")
+SUITES = ("replay", "agents", "analysis", "dashboard", "recall", "bridge", "policies", "growth")
 
 
 @click.command()
 @click.argument("suites", nargs=-1, type=click.Choice(SUITES))
 @click.option("--small", is_flag=True, help="Once and tiny, only to see that everything runs.")
-@click.option("--peer", is_flag=True, help="Also run the official packages. Needs Node 22.15.")
+@click.option("--peer", is_flag=True, help="Also run DSH's packages and ccusage. Needs Node 22.15.")
 @click.option("--rounds", default=5, show_default=True, help="Runs to take the median of.")
 @click.option("--plot", type=Path, help="Write the replay's plot to this SVG file.")
 def main(suites, small, peer, rounds, plot):

@@ -1,41 +1,85 @@
-"""Each trigger's bill against the host's alone, over generated sessions of every kind."""
+"""The default policy against the host alone, on the real sessions in FOLD_ENGINE_CORPUS."""
 
-from itertools import cycle
-from math import inf
-from random import Random
-from statistics import mean
+import os
+from pathlib import Path
+from statistics import median
 
-from bench.harness import Row, log_of
+from bench.harness import Row, cold, log_of, scratch
+from fold_engine.formats import format_named
+from fold_engine.formats.discovery import find_logs
 from fold_engine.formats.synth import Recipe
-from fold_engine.prices import PriceTable, Rates
-from fold_engine.prices.tariffs import Tariff
+from fold_engine.prices import load_prices
 from fold_engine.settings import Settings
 from fold_engine.simulator.contenders import standard_policies
 from fold_engine.simulator.scenario import Scenario, simulate_log
 
-NAMES = ("host", "threshold", "payback-no-arrival", "payback")
-SHAPES = ("compact", "huge-results", "replaces", "endless-turn", "compact")
+FLASH = "deepseek-v4-flash"
+_LEAST_REQUESTS = 50
+_POLICIES = [p for p in standard_policies(Settings()) if p.name in ("host", "payback")]
 
 
 def rows(options):
-    bills = [_relative_bills(*case) for case in _cases(options.size(40, 1))]
-    for name, column in zip(NAMES[1:], zip(*bills, strict=True), strict=True):
-        yield Row(f"`{name}` ÷ `host`, mean", mean(column))
-        yield Row(f"`{name}` ÷ `host`, worst", max(column), 1.02 if name == "payback" else None)
+    short, long = (
+        log_of(Recipe(n, shape="replaces")) for n in options.size((1000, 10_000), (10, 30))
+    )
+    growth = cold("simulate", long, "--json").cpu / cold("simulate", short, "--json").cpu
+    yield Row("`simulate`, many replaces: ten times the log, times the CPU", growth, 12)
+    if corpus := os.environ.get("FOLD_ENGINE_CORPUS"):
+        with scratch():
+            yield from _real_sessions(Path(corpus, "agents"), options)
 
 
-def _cases(count):
-    for seed, shape in zip(range(count), cycle(SHAPES)):
-        rng = Random(seed)
-        recipe = Recipe(rng.choice((60, 150, 400, 900)), shape=shape, seed=seed)
-        window = rng.choice((64_000, 128_000, 262_144, 1_000_000))
-        yield log_of(recipe), window, rng.choice((2, 10, 30, 50, 120))
+def _real_sessions(folder, options):
+    logs = sorted(find_logs(folder / "claude-code"), key=lambda log: log.name)
+    logged = {log: _simulate(log) for log in logs[: options.size(None, 4)]}
+    errors = [abs(s.modelled.usd / s.recorded.usd - 1) for s in logged.values() if s.recorded.usd]
+    yield Row(
+        f"The model against the recorded bill: median % of {len(errors)} logs",
+        100 * median(errors),
+        10,
+    )
+    errors = [s.astray_tokens / s.recorded.used.prompt for s in logged.values() if s.recorded.usd]
+    yield Row("The model against one request's count: median %", 100 * median(errors))
+    long = [log for log, s in logged.items() if s.recorded.requests >= _LEAST_REQUESTS]
+    for name, some in {"chosen on": long[::2], "held out": long[1::2], "all": long}.items():
+        peaks = {log: logged[log].recorded.peak for log in some}
+        if peaks and (name == "all" or not options.small):
+            yield from _compared(name, peaks)
 
 
-def _relative_bills(log, window, miss_ratio):
-    rates = Rates(1 / miss_ratio, 1, 1, 4)
-    prices = PriceTable([Tariff("model", -inf, rates, (), 1, False)])
-    policies = [policy for policy in standard_policies(Settings()) if policy.name in NAMES]
-    scenario = Scenario(prices, Settings(), policies, window, "model")
-    host, *others = simulate_log(scenario, log).meters
-    return [meter.usd / host.usd for meter in others]
+def _compared(name, peaks):
+    for prices, model, target in (("Flash", FLASH, 1), ("Claude", None, 0.92)):
+        yield from _rows(
+            f"{name}, {prices}, as logged", [_simulate(log, model) for log in peaks], target
+        )
+        for share in (0.6, 1):
+            pressed = [_simulate(log, model, int(share * peak)) for log, peak in peaks.items()]
+            yield from _rows(
+                f"{name}, {prices}, threshold at {share:.0%}",
+                pressed,
+                None,
+                0.75 if share < 1 else None,
+            )
+        dsh = format_named("dsh").RULES
+        pressed = [_simulate(log, model, int(0.6 * peak), dsh) for log, peak in peaks.items()]
+        yield from _rows(f"{name}, {prices}, DSH's rules at 60%", pressed, None, 0.75)
+
+
+def _rows(title, simulated, most_cost, most_compactions=None):
+    pairs = [s.meters for s in simulated]
+    hosts, ours = zip(*pairs, strict=True)
+    yield Row(
+        f"{title}: bill ÷ the host's",
+        sum(m.usd for m in ours) / sum(m.usd for m in hosts),
+        most_cost,
+    )
+    yield Row(f"{title}: worst session", max(b.usd / a.usd for a, b in pairs), 1.05)
+    before, after = (sum(m.compactions for m in meters) for meters in (hosts, ours))
+    if before and not most_cost:
+        yield Row(f"{title}: {after} compactions ÷ {before}", after / before, most_compactions)
+
+
+def _simulate(log, model=None, compact_at=None, host=None):
+    return simulate_log(
+        Scenario(load_prices(), Settings(), _POLICIES, None, model, compact_at, host), log
+    )

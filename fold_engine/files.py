@@ -116,8 +116,9 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
 def writing_through(path: Path) -> AbstractContextManager[BinaryIO]:
     """For a file that the user named. A link stays a link, and a device or a pipe is written to."""
-    is_special = path.exists() and not path.is_file()
-    return path.open("wb") if is_special else replacing(path.resolve())
+    is_descriptor = path.absolute().parent in (Path("/dev"), Path("/dev/fd"))  # As /dev/stdout.
+    is_special = is_descriptor or (path.exists() and not path.is_file())
+    return path.open("ab") if is_special else replacing(path.resolve())
 
 
 def sync_folder(folder: Path) -> None:

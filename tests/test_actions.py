@@ -4,10 +4,12 @@ import fcntl
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import fold_engine
 from fold_engine.actions.offline import open_closed_log
@@ -15,11 +17,13 @@ from fold_engine.actions.planning import Request, decide
 from fold_engine.errors import Refused
 from fold_engine.files import data_home
 from fold_engine.formats import audit_log
+from fold_engine.formats.homes import dsh_home
 from fold_engine.settings import Settings
 from tests.support import reference
+from tests.support.bridged import Bridged
 from tests.support.commands import attempt, run, run_json
-from tests.support.host import HostRefused
-from tests.support.model import HANDOFF, bash, lines_of, say
+from tests.support.host import VISION, Host, HostRefused
+from tests.support.model import HANDOFF, bash, call, lines_of, say
 from tests.support.script import Script, busy_session, image, text
 from tests.support.strategies import scripts
 
@@ -228,14 +232,86 @@ def test_a_linked_plain_log_keeps_its_link_mode_and_lines(tmp_path, host):
     assert "fold-engine: folded" in json.dumps(host.next_request(real))
 
 
-def test_a_rewind_over_an_image_is_refused(tmp_path):
+def test_a_rewind_puts_back_images_and_what_installing_made_the_host_log(tmp_path):
+    """After any cut the host lists added tools with the rest, and no longer announces them."""
+
+    def seen(request):
+        said = [message for message in request["messages"] if "tool_addition" not in str(message)]
+        return said, sorted(tool["name"] for tool in request["tools"])
+
+    with Host(tmp_path) as plain:
+        Image.new("RGB", (8, 8)).save(plain.workspace / "a.png")
+        session = plain.session()
+        plain.turn(session, "hello", bash(lines_of("a", 60)))
+    with Bridged(tmp_path, model=VISION) as live:
+        session = live.resume(session.id)
+        live.turn(session, "look", call(("read_image", {"file_path": "a.png"})))
+        log = Path(shutil.copy(live.settled_log(session), tmp_path))
+        assert b"developer/message" in reference.content_of(log)
+        before = live.next_request(log)
+        run("truncate", log, "--apply")
+        assert "a line" not in json.dumps(live.next_request(log))
+        run("rewind", log, "--apply")
+        assert audit_log(log).findings == []
+        assert seen(live.next_request(log)) == seen(before)
+    assert '"image"' in json.dumps(before["messages"])
+
+
+@pytest.mark.parametrize("first", [1, 5])
+def test_a_rewind_puts_back_system_messages_and_offloaded_images(tmp_path, host, first):
     script = Script()
     script.chat([text("look"), image()])
-    script.compact()
-    assert "image" in run("rewind", script.write(tmp_path), "--apply", code=1).stderr
+    script.emit("image/offload", {"targets": [{"seq": script.seqs[1], "imageIndexes": [0]}]})
+    script.inject()
+    with script.turn():
+        at = script.open_step()
+        script.system("You are another test.")
+        script.emit("step/end", at)
+    script.chat()
+    before = host.next_request(script.write(tmp_path))
+    script.compact(script.seqs[first:])
+    log = script.write(tmp_path)
+    run("rewind", log, "--apply")
+    assert host.next_request(log)["messages"] == before["messages"]
 
 
-@given(scripts([4], images=False), st.lists(st.sampled_from(range(5)), max_size=6))
+def test_a_system_message_in_place_of_an_announced_cut_is_refused_as_by_the_host(tmp_path, host):
+    script = Script()
+    script.chat()
+    with script.turn():
+        at, old = script.open_step(), script.seqs[2]
+        claim = {"shadowedRange": {"start": old, "end": old}, "shadowedSeqs": [old]}
+        script.emit("compaction/prune", claim | {"shadowedTokenCount": 9})
+        event = script.events[script.system("You are another test.")]
+        event |= {"surfaceOp": {"op": "replace", "startSeq": old, "endSeq": old}}
+        event |= {"sourceEventSeqs": [old]}
+        script.emit("step/end", at)
+    log = script.write(tmp_path)
+    with pytest.raises(HostRefused, match="metered range"):
+        host.next_request(log)
+    assert not audit_log(log).opens_now
+    run("repair", log, "--apply")
+    assert host.next_request(log)
+
+
+def test_one_result_is_folded_by_its_seq(tmp_path):
+    script = Script()
+    first, _ = script.chat("go", "a" * 900, "b" * 900)
+    log = script.write(tmp_path)
+    run("fold", log, first, "--apply")
+    assert [fold["seq"] for fold in run_json("folds", log)["folds"]] == [first]
+    assert "folded already" in run("fold", log, first, code=1).stderr
+
+
+def test_uninstalling_warns_of_stubs_and_unfolds_them_if_asked():
+    log = busy_session().write(dsh_home() / "sessions/--work--/session-1")
+    run("fold", log, "--apply")
+    assert "uninstall --unfold" in run("uninstall").stderr
+    assert run_json("uninstall", "--unfold")["unfolded"] == 2
+    assert (run_json("folds", log)["folds"], run("uninstall").stderr) == ([], "")
+
+
+@given(scripts([4]), st.lists(st.sampled_from(range(5)), max_size=6))
 def test_any_sequence_of_actions_leaves_a_sound_log(tmp_path_factory, script, choices):
     log = script.write(tmp_path_factory.mktemp("log"))
     (summary := log.with_name("s.md")).write_text(HANDOFF)

@@ -5,6 +5,7 @@ import os
 import re
 import threading
 import time
+from functools import partial
 
 import pytest
 
@@ -93,11 +94,27 @@ def test_a_huge_result_is_shortened_on_arrival_and_can_be_recalled(live, session
     assert f"#{seq} bash" in tool("fold_recall", query="huge output")
     assert f"#{seq}, line 250" in tool("fold_grep", text="line 250 ")
     assert f"#{seq} bash" in tool("fold_list")
-    assert "1 folded results" in tool("fold_status")
+    assert "has cost about" in tool("fold_status")
     assert "fold.trigger" in tool("fold_settings")
     assert "must be integer" in tool("fold_recall", seq=[1])
     configure(tools__grep=False)
     assert "switched off" in tool("fold_grep", text="x")
+
+
+def test_by_default_the_model_gets_whole_what_it_asked_for_and_any_failure(live, session):
+    rows = [f"row {n} of a file that is long enough to be worth cutting" for n in range(1, 301)]
+    (live.workspace / "long.txt").write_text("\n".join(rows))
+    reads = [{"file_path": "long.txt"}, {"file_path": "long.txt", "offset": 40, "limit": 220}]
+    for step in (*(call(("read", read)) for read in reads), bash("tr r r < long.txt; exit 1")):
+        assert rows[150] in last_result(live.turn(session, "go", step))
+
+
+def test_a_fold_is_taken_for_free_when_the_model_changes(tmp_path):
+    with Bridged(tmp_path) as live:
+        session = live.session()
+        assert "t0 line 30 " in [work(live, session, f"t{n}", 100) for n in range(5)][-1]
+    with Bridged(tmp_path, model="deepseek-v4-pro") as live:
+        assert "t0 line 30 " not in told(live.turn(live.resume(session.id), "go on"))
 
 
 def test_an_overflow_folds_and_retries(live, session):
@@ -120,6 +137,12 @@ def test_commands_give_receipts_and_say_when_they_are_off(live, session):
     configure(commands__fold=False)
     assert "of 60,000" in live.command(session, "/context")
     assert "* commands.fold = false" in live.command(session, "/fold-config")
+    assert "fold.keep_turns = 5" in live.command(session, "/fold-config fold.keep_turns 5")
+    assert "must be a whole number" in live.command(session, "/fold-config fold.keep_turns=many")
+    assert "only in the settings file" in live.command(
+        session, "/fold-config llm.base_url http://a"
+    )
+    assert run_json("config", "show")["changed"] == ["fold.keep_turns", "commands.fold"]
     assert "--apply would delete" in live.command(session, "/spill-prune --older-than 9")
     assert "switched off" in live.command(session, "/fold")
     configure(live__enabled=False)
@@ -224,6 +247,7 @@ def test_a_subagent_is_served_too(live, session):
 
 
 def test_a_spill_file_is_readable_under_default_permissions_and_the_child_exits(tmp_path):
+    configure(arrival__scope="all")
     with Bridged(tmp_path, permissions=None) as live:
         session = live.session()
         (live.workspace / "big.txt").write_text("".join(f"row {n} here\n" for n in range(900)))
@@ -242,6 +266,7 @@ def test_a_long_run_with_everything_on_reloads(tmp_path, host):
         compact__auto=True, compact__idle_delay_ms=0, compact__max_tokens=500, compact__ratio=0.4
     )
     configure(memory__extract=True, memory__inject=True, memory__min_turn_chars=0)
+    configure(arrival__scope="all")
     eager = {"headroomTokens": 500, "maxTokens": 500, "retainTokens": 4000}
     with Bridged(tmp_path, [window(40_000), {"id": "compaction-basic", "config": eager}]) as live:
         facts = ({"type": "fact", "text": f"Fact {n}."} for n in range(10**6))
@@ -270,23 +295,35 @@ def test_a_long_run_with_everything_on_reloads(tmp_path, host):
     assert [mark for mark in marks if mark not in written] == []
 
 
-def test_the_simulator_predicts_a_live_bill(tmp_path):
-    configure(fold__trigger="threshold")
+@pytest.mark.parametrize("trigger", ["payback", "threshold"])
+def test_the_simulator_and_savings_agree_with_a_live_model_that_fetches_back(tmp_path, trigger):
+    configure(fold__trigger=trigger)
 
     def converse(host):
+        def quoting(word):
+            """It needs a line from the middle, and recalls the result if that was cut."""
+            needle, sent = f"{word} line 300 of the output", told(host.model.requests[-1])
+            if needle in sent:
+                return say(f"It says:\n{needle}")
+            host.model.script.insert(0, lambda: quoting(word))
+            return call(("fold_recall", {"seq": int(re.findall(r"shortened #(\d+)", sent)[-1])}))
+
         session = host.session()
         for turn in range(24):
-            (host.workspace / "a.txt").write_text(f"turn {turn} text\n" * (150, 300, 900)[turn % 3])
-            host.turn(
-                session, f"task {turn}", call(("read", {"file_path": "a.txt"})), say("Done. " * 40)
-            )
+            word, lines = f"t{turn}", (100, 200, 520)[turn % 3]
+            reply = partial(quoting, word) if turn in (8, 17) else say("Done. " * 40)
+            host.turn(session, f"task {turn}", bash(lines_of(word, lines)), reply)
         return host.settled_log(session)
 
     with Host(tmp_path / "a") as plain:
-        policies = run_json("simulate", converse(plain), "--policy", "current")["policies"]
+        log = converse(plain)
+        (predicted,) = run_json("simulate", log, "--policy", "current")["policies"]
+        without = run_json("cost", log)["total"]["usd"]
     with Bridged(tmp_path / "b") as live:
-        billed = run_json("cost", converse(live))["total"]["usd"]
-
-    print(f"billed {billed:.5f}, predicted {policies[0]['usd']:.5f}")
-    assert policies[0]["folds"] > 20
-    assert billed == pytest.approx(policies[0]["usd"], rel=0.05)
+        log = converse(live)
+        billed, saved = run_json("cost", log)["total"]["usd"], run_json("savings", log)["total"]
+    print(f"billed {billed:.5f}, predicted {predicted['usd']:.5f}")
+    print(f"saved {without - billed:.5f}, reported {saved['usd']:.5f}")
+    assert predicted["read_backs"] == saved["recalls"] == 2
+    assert billed == pytest.approx(predicted["usd"], rel=0.05)
+    assert billed + saved["usd"] == pytest.approx(without, rel=0.05)

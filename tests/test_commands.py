@@ -161,7 +161,7 @@ def test_context_has_the_system_prompt_where_the_format_keeps_it(tmp_path, versi
 def test_a_header_alone_is_an_empty_session(tmp_path):
     log = Script().write(tmp_path)
     assert run_json("replay", log)["as_of_seq"] == -1
-    assert "0 estimated tokens" in run("replay", log).stdout
+    assert "0 tokens" in run("replay", log).stdout
     assert run_json("context", log)["messages"] == []
 
 

@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -102,6 +103,15 @@ def test_a_template_as_an_editor_saves_it_reads_as_the_clean_one():
     saved = path.read_bytes().replace(b"-->", b"-->  \n").replace(b"\n", b"\r\n")
     path.write_bytes(b"\xef\xbb\xbf\r\n" + saved)
     assert read_template(load_settings()) == clean
+
+
+def test_format_1_of_a_repairs_record_is_undone(tmp_path):
+    log = Path(shutil.copy(STORED / "marked.jsonl", tmp_path))
+    folder = shutil.copytree(STORED / "repair", data_home() / "repairs/1-sample")
+    record = folder / "repair.json"
+    record.write_text(record.read_text().replace("LOG", str(log)))
+    run("repair", log, "--undo", "--apply")
+    assert log.read_bytes() == (STORED / "repair/1-marked.jsonl.original").read_bytes()
 
 
 def test_the_marks_that_we_left_in_a_log_are_read(tmp_path):

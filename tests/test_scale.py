@@ -11,10 +11,10 @@ from typing import get_args
 import pytest
 from pyarrow import parquet
 
+from fold_engine.formats import audit_log
 from fold_engine.formats.synth import Recipe, Shape, write_log
 from fold_engine.reports import export
 from fold_engine.reports.tables import table_names
-from fold_engine.runtime.listing import list_log
 from fold_engine.runtime.many import Workers
 from tests.support import reference
 from tests.support.commands import run, run_json
@@ -85,7 +85,7 @@ def test_a_failed_export_leaves_the_earlier_one(tmp_path):
     before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
 
     def logs():
-        yield from [export.export_log("jsonl", (), log)] * 2
+        yield from [export.export_log("jsonl", (), {}, log)] * 2
         raise OSError("no space left")
 
     with pytest.raises(OSError, match="no space"):
@@ -112,13 +112,13 @@ def test_bench_names_the_unbounded_projection_alone(tmp_path):
     assert "hoard looks unbounded" in run(*arguments).stdout
 
 
-def list_or_die(path):
+def audit_or_die(path):
     """Kills the first worker that reaches the fifth log."""
     if path.parent.name == "5" and not (flag := path.with_name("killed")).exists():
         flag.touch()
         os.kill(os.getpid(), signal.SIGKILL)
     time.sleep(0.02)
-    return list_log(path)
+    return audit_log(path)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, monkeypatch):
@@ -131,9 +131,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, monkeypa
         n_workers=2, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **options
     ) as cluster:
         address = cluster.scheduler_address
-        outcomes = list(Workers(cluster=address).map(list_or_die, logs))
+        outcomes = list(Workers(cluster=address).map(audit_or_die, logs))
         listed = run_json("sessions", tmp_path, "--cluster", address)
 
     assert (tmp_path / "5/killed").exists()
-    assert outcomes == list(Workers(jobs=1).map(list_log, logs))
+    assert outcomes == list(Workers(jobs=1).map(audit_log, logs))
     assert listed == run_json("sessions", tmp_path)

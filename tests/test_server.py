@@ -116,6 +116,8 @@ def test_new_sessions_and_generations_appear_and_memory_stays_bounded(tmp_path):
                 )
 
         wait_until(lambda: titled() == IN_MEMORY + 9)
+        for number in range(IN_MEMORY + 8):
+            server.json(f"/api/sessions/new-{number}")
         wait_until(lambda: 0 < held() <= IN_MEMORY)
         assert server.json(ONE)["session"]["format"] == 4
 

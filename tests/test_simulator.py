@@ -3,6 +3,7 @@ from math import inf
 import pytest
 
 import fold_engine
+from fold_engine.bridge.tools import TOOLS
 from fold_engine.formats.dsh.decode import decode
 from fold_engine.formats.dsh.format import RULES
 from fold_engine.formats.dsh.header import header_of
@@ -10,48 +11,72 @@ from fold_engine.formats.synth import Recipe, write_log
 from fold_engine.policies import fold
 from fold_engine.prices import PriceTable, Rates
 from fold_engine.prices.tariffs import Tariff
+from fold_engine.runtime.runner import Runner
 from fold_engine.settings import Settings
 from fold_engine.simulator.contenders import standard_policies
 from fold_engine.simulator.meter import Meter
-from fold_engine.simulator.run import Run, World
+from fold_engine.simulator.run import OUR_TOOLS_TOKENS, Run
 from fold_engine.simulator.scenario import Scenario, Simulated, simulate_log
+from fold_engine.simulator.survey import survey
 from fold_engine.simulator.tune import tune
+from fold_engine.simulator.world import World
 from fold_engine.spill_files import SpillFolder
-from tests.support.commands import run, run_json
-from tests.support.script import FLASH, Script, busy_session
+from fold_projections.core.tokens import json_tokens
+from tests.support.commands import corpus_cases, run, run_json
+from tests.support.script import FLASH, Script, busy_session, usage
 
 PRICES = PriceTable([Tariff(FLASH, -inf, Rates(1e6, 50e6, 50e6, 200e6), (), 1, False)])
 POLICIES = {policy.name: policy for policy in standard_policies(Settings())}
 HEADER = 8 + 18  # The script's system prompt, and its tool.
 
 
+SECRET = "the_needle_in_the_middle"
+
+
 def words(tokens):
     return "x" * 4 * (tokens - 8)
 
 
-def bill(script, folder, name="host", **world):
-    scenario = Scenario(PRICES, Settings(), [POLICIES[name]], **world)
-    return simulate_log(scenario, script.write(folder)).meters[0]
+def simulated(script, folder, name="host", **world):
+    """With no usage in the log, the scale is one."""
+    for event in script.events:
+        event["data"].pop("usage", None)
+        event["data"] |= {"stream": []} if "stream" in event["data"] else {}
+    return simulate_log(
+        Scenario(PRICES, Settings(), [POLICIES[name]], **world), script.write(folder)
+    )
 
 
-@pytest.mark.parametrize(("pause", "hit"), [(0, HEADER + 100), (3_600_000, 0)])
-def test_a_request_hits_what_the_last_one_sent_unless_the_cache_went_cold(tmp_path, pause, hit):
+def bill(*arguments, **world):
+    return simulated(*arguments, **world).meters[0]
+
+
+def haystack(needle=SECRET):
+    return f"{'hay ' * 5000}\n{needle}\n{'hay ' * 5000}"
+
+
+@pytest.mark.parametrize(("hours", "hit"), [(0, HEADER + 100), (5, HEADER + 100), (72, 0)])
+def test_a_request_hits_what_the_last_one_sent_unless_the_cache_went_cold(tmp_path, hours, hit):
     script = Script()
     script.chat(words(100), answer=words(20))
-    script.time += pause
+    script.time += hours * 3_600_000
     script.chat(words(50), answer=words(10))
-
     missed = (HEADER + 100) + (HEADER + 170 - hit)
     assert bill(script, tmp_path).usd == hit + 50 * missed + 200 * 30
 
 
-def test_a_model_switch_makes_the_cache_cold_unless_one_model_is_assumed(tmp_path):
+def test_a_model_switch_makes_the_cache_cold_and_an_unpriced_call_is_a_note(tmp_path):
     script = Script()
     script.chat(words(100))
     script.model = "other"
     script.chat()
-    assert (bill(script, tmp_path).used.cache_read, bill(script, tmp_path).usd) == (0, None)
+    assert bill(script, tmp_path).used.cache_read == 0
     assert bill(script, tmp_path, model=FLASH).used.cache_read == HEADER + 100
+    result = run_json("simulate", script.write(tmp_path))
+    assert (result["policies"][0]["relative"], "1 request to a model" in str(result["notes"])) == (
+        1,
+        True,
+    )
 
 
 def test_the_hosts_summary_is_charged_and_the_rest_is_read_again(tmp_path):
@@ -59,9 +84,7 @@ def test_the_hosts_summary_is_charged_and_the_rest_is_read_again(tmp_path):
     script.chat(words(6000), answer=words(10))
     script.chat(words(2000), answer=words(10))
     script.chat(words(100), answer=words(10))
-
-    meter = bill(script, tmp_path)
-
+    meter = bill(script, tmp_path, compact_at=8000)
     first, second, summary = HEADER + 6000, HEADER + 8010, HEADER + 6010
     third = HEADER + 3008 + 2010 + 100
     assert (meter.compactions, meter.peak) == (1, second)
@@ -77,17 +100,101 @@ def test_logged_cuts_are_dropped_and_a_forks_inheritance_is_free(tmp_path):
     assert (meter.requests, meter.peak) == (1, 18 + sum(messages[:-1]))
 
 
+@pytest.mark.parametrize(
+    ("prompt", "result", "answer", "read_backs"),
+    [
+        ("go", haystack(), f"It is {SECRET}.", 1),
+        ("go", haystack(), "It is done.", 0),
+        (f"find {SECRET}", haystack(), f"It is {SECRET}.", 0),
+        ("go", f"{SECRET} {haystack()}", f"It is {SECRET}.", 0),
+    ],
+    ids=["quoted", "unused", "known-anyway", "in-the-stub"],
+)
+def test_a_read_back_is_charged_where_the_model_used_hidden_text(
+    tmp_path, prompt, result, answer, read_backs
+):
+    script = Script()
+    with script.turn(prompt):
+        script.step(results=[result], command="make")
+        script.step(answer)
+    host, ours = bill(script, tmp_path), bill(script, tmp_path, "arrival")
+    assert (ours.folds, ours.read_backs, host.read_backs) == (1, read_backs, 0)
+    assert (ours.usd > host.usd, ours.read_back_usd > 0) == (bool(read_backs),) * 2
+
+
+def test_a_logged_recall_is_not_billed_to_the_host_and_is_a_loss(tmp_path):
+    plain, bridged = Script(), Script()
+    for script in (plain, bridged):
+        with script.turn():
+            (cut,) = script.step(results=[haystack()], command="make")
+            if script is bridged:
+                script.rewrite(cut, f"[fold-engine: shortened #{cut}]")
+                script.step(results=[haystack()], tool="fold_recall", arguments={"seq": cut})
+            script.step()
+    assert bill(bridged, tmp_path / "a").usd == bill(plain, tmp_path / "b").usd
+    assert bill(bridged, tmp_path / "a", "arrival").read_backs == 1
+    total = run_json("savings", tmp_path / "a")["total"]
+    assert (total["usd"] < 0, total["recalls"]) == (True, 1)
+    assert "has cost about" in run("savings", tmp_path / "a").stdout
+    assert run_json("savings", tmp_path / "b")["rows"] == []
+
+
+def test_the_threshold_is_where_the_log_compacted(recorded):
+    logged = run_json("ledger", recorded.log)["totals"]["completed"]
+    (host,) = run_json("simulate", recorded.log, "--policy", "host")["policies"]
+    assert logged > 0
+    assert abs(host["compactions"] - logged) <= 1
+
+
+@pytest.mark.parametrize("path", corpus_cases("recorded/v4-long/truth.json"))
+def test_the_long_recorded_session_compacts_as_it_did(path):
+    (host,) = run_json("simulate", path.parent, "--policy", "host")["policies"]
+    assert host["compactions"] == run_json("ledger", path.parent)["totals"]["completed"]
+
+
+def test_two_copies_are_simulated_once(tmp_path):
+    script = Script()
+    for name in "ab":
+        script.chat()
+        script.write(tmp_path / name)
+    assert run_json("simulate", tmp_path)["requests"] == 2
+
+
+def test_with_the_bridge_off_current_is_the_host(tmp_path):
+    run("config", "set", "live.enabled", "false")
+    host, *_, current = run_json("simulate", write_log(tmp_path / "a.zstd", Recipe(99)))["policies"]
+    assert current["usd"] == host["usd"]
+
+
+def test_a_model_that_does_not_fit_says_so_first_and_tunes_nothing(tmp_path):
+    script = Script()
+    for count in (100, 90_000) * 4:
+        script.chat(billed=usage(count))
+    log = script.write(tmp_path)
+    assert run("simulate", log).stdout.startswith("This cost model is")
+    assert run_json("simulate", log, "--tune")["tuning"]["commands"] == []
+
+
+def test_the_size_of_our_tools_is_the_real_one():
+    offered = [
+        {"name": t.name, "description": t.description, "parameters": t.schema} for t in TOOLS
+    ]
+    assert json_tokens(offered) == pytest.approx(OUR_TOOLS_TOKENS, rel=0.05)
+
+
 def test_a_simulated_fold_is_the_one_that_the_writer_makes(tmp_path, host):
     script = Script()
     for turn in range(4):
         script.chat("go", f"result {turn} " * 300)
     log = script.write(tmp_path)
-    world = World(RULES, PRICES, SpillFolder.of(Settings(), tmp_path, "session-1").file)
-    simulated = Run(header_of(script.header), POLICIES["host"], world)
-    simulated.feed(map(decode, script.events))
-    situation = simulated.situation(script.time)
-    predicted = simulated.carry_out(fold.by_hand(situation), situation).surface
-
+    world = World(
+        survey(log), RULES, PRICES, SpillFolder.of(Settings(), tmp_path, "session-1").file
+    )
+    one = Run(POLICIES["host"], world)
+    for event in Runner(header_of(script.header)).walk(map(decode, script.events)):
+        one.feed(event)
+    situation = one.situation(script.time)
+    predicted = one.carry_out(fold.by_hand(situation), situation).surface
     run("fold", log, "--apply")
 
     def shape(surface):
@@ -105,7 +212,7 @@ def test_simulate_compares_tunes_and_writes_nothing(tmp_path):
     result = run_json("simulate", log, "--window", 128_000, "--tune")
 
     usd = {policy["name"]: policy["usd"] for policy in result["policies"]}
-    assert usd["payback"] < usd["host"] < usd["threshold"]
+    assert usd["payback"] < usd["threshold"]
     assert usd["current"] == usd["threshold+arrival"]
     assert abs(result["calibration"]["prompt_tokens_error"]) < 0.1
     assert result["tuning"]["held_out_gain"] > 0
@@ -129,7 +236,7 @@ def test_tuning_advises_only_what_really_gains_where_held_out(held_out_usd, is_a
                 [Meter(usd if p.settings.fold.patience == 4 else 1) for p in policies],
                 Meter(),
                 Meter(),
-                set(),
+                [],
             )
             for usd in (0.5, held_out_usd) * 2
         ]

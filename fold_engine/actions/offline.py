@@ -21,14 +21,15 @@ from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.homes import home_of
 from fold_engine.formats.logfile import Fingerprint, fingerprint
 from fold_engine.policies.intents import Cut
-from fold_engine.policies.situation import Situation
+from fold_engine.policies.situation import OBSERVERS, Situation, situation_of
 from fold_engine.runtime.context import sent_messages
 from fold_engine.runtime.replay import replay_log, source_of
 from fold_engine.settings import Settings
 from fold_engine.spill_files import SpillFolder, write_spills
 from fold_engine.wording import Note, note
-from fold_projections.activity import ACTIVITY
 from fold_projections.core.nodes import Surface
+from fold_projections.habits import HABITS
+from fold_projections.surface import SURFACE
 
 
 @frozen
@@ -108,11 +109,10 @@ def open_closed_log(path: Path, settings: Settings) -> ClosedLog:
         raise Refused(note("host-would-refuse", cause.message, path=path))
     if any(finding.cut_on_resume for finding in report.findings):
         raise Refused(note("tail-is-torn", path=path))
-    replay = replay_log(path, [ACTIVITY], validator.next_seq - 1, cache=False)
-    surface = replay.surface
-    situation = Situation(
-        surface, replay.view(ACTIVITY), settings, now_ms(), RULES, RULES.threshold(surface.route)
-    )
+    replay = replay_log(path, OBSERVERS, validator.next_seq - 1, cache=False)
+    states = {SURFACE.name: replay.surface} | {p.name: replay.view(p) for p in OBSERVERS}
+    rules = RULES.as_seen(replay.view(HABITS), replay.surface.route)
+    situation = situation_of(states, settings, now_ms(), rules)
     spill = SpillFolder.of(settings, home_of(path), header.id)
     session = Session(header, situation, source_of(replay).messages, validator, spill)
     return ClosedLog(path, session, _obstacle(path, situation), as_read)

@@ -29,7 +29,7 @@ Action = Literal["fold", "unfold", "truncate", "compact"]
 
 @frozen
 class Request:
-    """What a user asked for. An unfold with no `seq` unfolds all."""
+    """What a user asked for. A fold or an unfold with no `seq` takes all."""
 
     action: Action
     seq: int | None = None
@@ -122,15 +122,18 @@ class Session:
         )
 
 
-def parse_unfold(typed: str) -> Request:
+def parse_request(action: Action, typed: str) -> Request:
     if not (found := re.fullmatch(r"all|#?([0-9]{1,15})", typed.strip().lower())):
-        raise FoldEngineError(f"Name a seq or `all`, not {typed!r}. `folds` lists the seqs.")
-    return Request("unfold", int(found[1]) if found[1] else None)
+        lister = "`folds`" if action == "unfold" else "`context`"
+        raise FoldEngineError(f"Name a seq or `all`, not {typed!r}. {lister} lists the seqs.")
+    return Request(action, int(found[1]) if found[1] else None)
 
 
 def decide(request: Request, situation: Situation) -> Sequence[Intent]:
     """For every action that needs no model."""
     match request:
+        case Request("fold", int(seq)):
+            return fold.just_this(situation, seq)
         case Request("fold"):
             return fold.by_hand(situation)
         case Request("truncate"):

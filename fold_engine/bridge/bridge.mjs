@@ -157,6 +157,7 @@ export async function apply(ctx, config) {
   const warn = message => ctx.logger.warn(`fold-engine: ${message}`)
   const child = new Child(config, warn)
   const keys = new WeakMap() // A session that is loaded again may have been edited meanwhile.
+  const prompts = new WeakMap()
   const idleTimers = new WeakMap()
   let registered = false
   ctx.effect(() => () => child.close())
@@ -191,6 +192,7 @@ export async function apply(ctx, config) {
     ctx.inject(['commands'], ({ commands }) => {
       for (const command of offer.commands) {
         const handler = async ({ agent, rawInput, signal }) => {
+          await ctx.sessions.flush(agent.session)
           const receipt = await tell('command', agent, { name: command.name, input: rawInput }, slowly(signal))
           if (agent.status === 'idle') void whenIdle(agent)
           return receipt ?? { kind: 'error', text: UNAVAILABLE }
@@ -231,6 +233,22 @@ export async function apply(ctx, config) {
     if (decision.kind !== 'enter' || !decision.messages.length || !added.length) return decision
     const ours = added.map(({ kind, words }) => ({ id: randomUUID(), role: 'user', content: text(words), source: { kind } }))
     return { ...decision, messages: [...decision.messages, ...ours] }
+  }, { prepend: true })
+
+  ctx.on('system-prompt/assemble', async (_, { agent }, next) => {
+    const assembly = await next()
+    if (agent) prompts.set(agent, { last: prompts.get(agent)?.now, now: JSON.stringify(assembly.sections) })
+    return assembly
+  }, { prepend: true })
+
+  // Another model, or a new prompt in the old one's place, loses the cache whatever we do.
+  ctx.on('agent/request', async ({ agent, signal }, next) => {
+    const config = await next()
+    const sent = agent.session.requestContext()
+    const { last, now } = prompts.get(agent) ?? {}
+    const isNewPrompt = last && last !== now && sent?.systemPromptUpdate !== 'in-history'
+    if (sent && (sent.model !== config.model || isNewPrompt)) await tell('cold', agent, { switching: true }, { signal })
+    return config
   }, { prepend: true })
 
   ctx.on('agent/request-error', async ({ agent, failure, signal }, next) => {

@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from attrs import frozen
 
 from fold_engine.actions import progress, session_file, spill_upkeep
-from fold_engine.actions.planning import Request, decide, parse_unfold
+from fold_engine.actions.planning import Request, decide, parse_request
 from fold_engine.bridge.live import Live
 from fold_engine.bridge.tools import fold_line
 from fold_engine.errors import FoldEngineError
+from fold_engine.formats.dsh.layout import log_in_home
 from fold_engine.formats.homes import dsh_home
 from fold_engine.policies import compact
-from fold_engine.settings.options import listing
+from fold_engine.reports.savings import saving_of
+from fold_engine.settings.file import save_settings
+from fold_engine.settings.options import BadSetting, listing, option_named, spelled
 from fold_engine.text import plural
 from fold_projections import fold_index
 from fold_projections.core.nodes import composition
@@ -62,15 +66,23 @@ def _queue(live: Live, request: Request) -> str:
 
 
 def _fold(live: Live, typed: str) -> str:
-    return _queue(live, Request("fold"))
+    return _queue(live, parse_request("fold", typed or "all"))
 
 
 def _unfold(live: Live, typed: str) -> str:
-    return _queue(live, parse_unfold(typed))
+    return _queue(live, parse_request("unfold", typed))
 
 
 def _config(live: Live, typed: str) -> str:
-    return listing(live.settings)
+    if not typed:
+        return listing(live.settings)
+    key, _, value = re.sub(r"\s*=\s*|\s+", " ", typed, count=1).partition(" ")
+    option = option_named(key)
+    if not value:
+        return f"{key} = {spelled(option.read(live.settings))}"
+    if option.file_only:
+        raise BadSetting(key, "can be changed only in the settings file")
+    return f"{key} = {spelled(option.read(save_settings({key: option.parse(value)})))}"
 
 
 def _folds(live: Live, typed: str) -> str:
@@ -115,6 +127,9 @@ def _context(live: Live, typed: str) -> str:
         f"{name}: {n:,}" for name, n in composition(surface.tokens, surface.route).items() if n
     ]
     lines = [f"{surface.gauge:,} tokens{fill}. Estimated parts:", *parts]
+    with suppress(FoldEngineError):  # A session with no turn yet has no log.
+        saving = saving_of(live.prices, log_in_home(dsh_home(), live.id))
+        lines.append(str(saving.summary(live.settings.money.unit)))
     if live.settings.compact.auto:
         lines.append(str(compact.due_note(situation)))
     if last := progress.load(live.id):
@@ -141,14 +156,20 @@ _TRUNCATE = (
     _truncate,
 )
 COMMANDS = (
-    Command("fold", "fold", "Fold long tool results", None, _fold),
+    Command("fold", "fold", "Fold long tool results", "[SEQ]", _fold),
     Command("folds", "fold", "List the folded results", None, _folds),
     Command("unfold", "fold", "Put a folded result back", "SEQ | all", _unfold),
     Command("truncate", *_TRUNCATE),
     Command("cut", *_TRUNCATE),
     Command("handoff", "handoff", "Replace the oldest history with a handoff", None, _handoff),
     Command("context", "status", "Show what fills the context", None, _context),
-    Command("fold-config", "status", "Show fold-engine's settings", None, _config),
+    Command(
+        "fold-config",
+        "status",
+        "Show fold-engine's settings, or change one",
+        "[KEY [VALUE]]",
+        _config,
+    ),
     Command(
         "spill-prune",
         "spill",

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from attrs import evolve
+
 from fold_engine.actions import session_file
 from fold_engine.actions.compaction import hand_off
 from fold_engine.actions.planning import Request, decide
@@ -41,9 +43,10 @@ def step(live: Live, params: Json) -> list[Json]:
 
 
 def cold(live: Live, params: Json) -> None:
-    """Someone else has just rewritten the context, so a fold may now be free."""
+    """The context was just rewritten, or the model or prompt is changing: a fold may be free."""
     if live.is_managed:
-        live.carry_out(fold.before_step)
+        is_switching = params.get("switching") is True
+        live.carry_out(lambda now: fold.before_step(evolve(now, is_switching=is_switching)))
 
 
 def overflow(live: Live, params: Json) -> bool:

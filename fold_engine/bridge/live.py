@@ -18,15 +18,15 @@ from fold_engine.formats.homes import dsh_home
 from fold_engine.policies.compact import Failures
 from fold_engine.policies.handoff import Reply, Turn
 from fold_engine.policies.intents import Cut, Intent
-from fold_engine.policies.situation import Situation
+from fold_engine.policies.situation import OBSERVERS, Situation, situation_of
 from fold_engine.prices import PriceTable
 from fold_engine.runtime.runner import Runner
 from fold_engine.settings import Settings
 from fold_engine.spill_files import SpillFolder, write_spills
 from fold_engine.wording import Note, note
-from fold_projections.activity import ACTIVITY
 from fold_projections.core.events import Header, Message
 from fold_projections.core.jsontext import Json
+from fold_projections.habits import HABITS
 
 _TRIES = 3
 
@@ -48,7 +48,7 @@ class Mirror:
     def of(cls, header: Header) -> "Mirror":
         known = header.format == NEWEST_FORMAT
         doubt = None if known else note("format-unwritable", found=header.format)
-        return cls(header, Runner(header, [ACTIVITY]), Validator(header), header.preset, doubt)
+        return cls(header, Runner(header, OBSERVERS), Validator(header), header.preset, doubt)
 
     def catch_up(self, host: Host) -> None:
         with self.lock:
@@ -92,18 +92,9 @@ class Live:
     @property
     def situation(self) -> Situation:
         with self.mirror.lock:
-            surface = self.mirror.fold.surface
-            activity = self.mirror.fold.state(ACTIVITY)
-        now, route = now_ms(), surface.route
-        return Situation(
-            surface,
-            activity,
-            self.settings,
-            now,
-            RULES,
-            RULES.threshold(route),
-            self.prices.rates(route.model, now, route.provider, surface.gauge),
-        )
+            fold = self.mirror.fold
+            states, rules = fold.states, RULES.as_seen(fold.state(HABITS), fold.surface.route)
+        return situation_of(states, self.settings, now_ms(), rules, self.prices)
 
     @property
     def session(self) -> Session:

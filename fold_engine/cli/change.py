@@ -8,7 +8,7 @@ import click
 from fold_engine.actions import session_file
 from fold_engine.actions.compaction import foreseen, hand_off, handoff_cut, require_none_running
 from fold_engine.actions.offline import ClosedLog, open_closed_log
-from fold_engine.actions.planning import Effect, Request, decide, parse_unfold
+from fold_engine.actions.planning import Effect, Request, decide, parse_request
 from fold_engine.actions.template import read_template
 from fold_engine.cli.options import agent_option, apply_option, json_option
 from fold_engine.cli.output import print_json, say, tell
@@ -32,15 +32,17 @@ from fold_projections.fold_index import FOLD_INDEX
 
 @click.command()
 @click.argument("session")
+@click.argument("target", metavar="[SEQ]", default="all")
 @apply_option
 @json_option
-def fold(session: str, apply: bool, as_json: bool) -> None:
-    """Replace long tool results with short stubs."""
+def fold(session: str, target: str, apply: bool, as_json: bool) -> None:
+    """Replace long tool results, or one, with short stubs."""
+    request = parse_request("fold", target)
     log = open_closed_log(find_log(session), load_settings())
     situation = log.session.situation
-    kept = unfolded(situation.surface)
+    kept = unfolded(situation.surface) if request.seq is None else []
     notes = [f"Left alone: {plural(len(kept), 'result')} that you unfolded."] if kept else []
-    _carry_out(log, decide(Request("fold"), situation), apply, as_json, notes)
+    _carry_out(log, decide(request, situation), apply, as_json, notes)
 
 
 @click.command()
@@ -65,7 +67,7 @@ def folds(session: str, agents: Agents, as_json: bool) -> None:
 @json_option
 def unfold(session: str, target: str, apply: bool, as_json: bool) -> None:
     """Put one original back, or all that fold-engine folded."""
-    _request(session, parse_unfold(target), apply, as_json)
+    _request(session, parse_request("unfold", target), apply, as_json)
 
 
 @click.command()

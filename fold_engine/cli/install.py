@@ -6,10 +6,12 @@ import click
 
 from fold_engine.bridge import installer
 from fold_engine.cli.options import json_option
-from fold_engine.cli.output import print_json, say
+from fold_engine.cli.output import print_json, say, tell
+from fold_engine.errors import FoldEngineError
 from fold_engine.formats.homes import dsh_home, expected_home
 from fold_engine.runtime.codec import to_json
 from fold_engine.settings import load_settings
+from fold_engine.text import plural
 
 profile_option = click.option("--profile", metavar="NAME", help="Only this DSH profile.")
 
@@ -42,14 +44,36 @@ def install(profile: str | None, as_json: bool) -> None:
 
 @click.command()
 @profile_option
+@click.option("--unfold", is_flag=True, help="Also put back every result that fold-engine folded.")
 @json_option
-def uninstall(profile: str | None, as_json: bool) -> None:
+def uninstall(profile: str | None, unfold: bool, as_json: bool) -> None:
     """Remove fold-engine from DSH. Sessions, settings and memories stay."""
+    from fold_engine.actions.leaving import logs_with_stubs, unfold_everything
+
     paths = list(map(str, installer.uninstall(dsh_home(), profile)))
+    stubs, unfolded = dict(logs_with_stubs(dsh_home())), []
+    for log in list(stubs) if unfold else ():
+        try:
+            unfold_everything(log, load_settings())
+            unfolded.append(stubs.pop(log))
+        except FoldEngineError as error:
+            tell(f"warning: {log}: {error}")
     if as_json:
-        print_json({"removed_from": paths})
+        left = {str(log): count for log, count in stubs.items()}
+        print_json({"removed_from": paths, "unfolded": sum(unfolded), "stubs_left": left})
     else:
         say(f"Removed from {', '.join(paths)}." if paths else "It was not installed.")
+        if unfolded:
+            say(
+                f"Unfolded {plural(sum(unfolded), 'result')} in {plural(len(unfolded), 'session')}."
+            )
+    if stubs:
+        tell(
+            f"warning: {plural(sum(stubs.values()), 'stub')} in {plural(len(stubs), 'session')} "
+            "would send the model to fold_recall, which goes with the plugin. To put the originals "
+            "back, quit DSH and run `fold-engine uninstall --unfold`."
+        )
+    sys.exit(unfold and bool(stubs))
 
 
 @click.command()

@@ -19,7 +19,7 @@ _COMMANDS = {
     "Shrink": {
         "change": "fold folds unfold truncate compact rewind",
         "spill": "spill",
-        "simulate": "simulate",
+        "simulate": "simulate savings",
     },
     "Remember": {"recall": "recall ledger mcp", "memory": "memory"},
     "At scale": {"scale": "export bench synth"},

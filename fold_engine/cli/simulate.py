@@ -1,10 +1,11 @@
-"""simulate."""
+"""simulate and savings."""
 
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import click
+from attrs import evolve
 
 from fold_engine.catalog.copies import billed_once
 from fold_engine.cli.options import agent_option, json_option, prices_option, workers_options
@@ -28,6 +29,12 @@ _NAMES = [policy.name for policy in standard_policies(Settings())]
 @click.command()
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option("--window", type=click.IntRange(1), metavar="N", help="Assume this context window.")
+@click.option(
+    "--compact-at",
+    type=click.IntRange(1),
+    metavar="TOKENS",
+    help="Assume that the host compacts at this size.",
+)
 @click.option("--model", metavar="NAME", help="Price every call as this model.")
 @click.option(
     "--policy",
@@ -44,6 +51,7 @@ _NAMES = [policy.name for policy in standard_policies(Settings())]
 def simulate(
     paths: tuple[str, ...],
     window: int | None,
+    compact_at: int | None,
     model: str | None,
     names: tuple[str, ...],
     tune: bool,
@@ -56,7 +64,10 @@ def simulate(
     settings = load_settings()
     table = load_prices(prices)
     counted, notes = billed_once(find_logs(*paths, agents=agents), table, workers)
-    logs = list(counted)
+    logs, repeated = (
+        list(counted),
+        {str(log.absolute()): seqs for log, seqs in counted.items() if seqs},
+    )
     warn(notes)
     if model and not table.rates(model, now_ms()):
         raise FoldEngineError(
@@ -67,16 +78,41 @@ def simulate(
     errors: list[dict[str, str]] = []
 
     def run(policies: Sequence[Policy]) -> list[Simulated]:
-        scenario = Scenario(table, settings, policies, window, model)
+        scenario = Scenario(table, settings, policies, window, model, compact_at, repeated=repeated)
         errors.clear()
         return list(over_logs(workers, partial(simulate_log, scenario), logs, errors))
 
     policies = [p for p in standard_policies(settings) if not names or p.name in names]
     simulation = summarise(policies, run(policies))
     tuning = tune_settings(settings, run) if tune else None
+    if tuning and simulation.calibration.is_far_off:
+        warn(["no setting is advised, since the cost model does not fit these sessions."])
+        tuning = evolve(tuning, commands=[])
     if as_json:
         print_json(to_json(simulation) | {"tuning": to_json(tuning), "errors": errors})
     else:
         from fold_engine.cli.render.simulation import show_simulation
 
-        show_simulation(simulation, tuning)
+        show_simulation(simulation, tuning, settings.money.unit)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@prices_option
+@workers_options
+@json_option
+def savings(paths: tuple[str, ...], prices: Path | None, workers: Workers, as_json: bool) -> None:
+    """Show what fold-engine has saved so far, after recalls and broken cache."""
+    from fold_engine.reports.savings import saving_of, total_of
+
+    table, errors = load_prices(prices), list[dict[str, str]]()
+    logs, notes = billed_once(find_logs(*paths), table, workers)
+    warn(notes)
+    found = over_logs(workers, partial(saving_of, table), list(logs), errors)
+    rows = sorted((row for row in found if not row.is_nothing), key=lambda row: -(row.usd or 0))
+    if as_json:
+        print_json({"total": to_json(total_of(rows)), "rows": to_json(rows), "errors": errors})
+    else:
+        from fold_engine.cli.render.simulation import show_savings
+
+        show_savings(rows, total_of(rows), load_settings().money.unit)

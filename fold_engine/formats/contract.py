@@ -6,7 +6,7 @@ from pathlib import Path
 from sys import maxsize
 from typing import Protocol, Self
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from fold_engine.formats.findings import Report, Salvage
 from fold_engine.formats.logfile import LogFile
@@ -14,6 +14,7 @@ from fold_projections.core.bodies import Preamble
 from fold_projections.core.events import Event, Header, Message
 from fold_projections.core.jsontext import Json
 from fold_projections.core.nodes import Node, Route
+from fold_projections.habits import Habits
 
 # Whether anyone reads events of this class with this logged type.
 Wants = Callable[[type[Event], str], bool]
@@ -112,17 +113,31 @@ class HostRules:
     prune_chars: int = maxsize
     prune_head_chars: int = 0
     prune_tail_chars: int = 0
+    seen_threshold: int | None = None  # These two take the place of the rules that give them.
+    seen_tail_tokens: int | None = None
 
     def threshold(self, route: Route) -> int | None:
         """None if the window is unknown, or so small that the host never compacts."""
-        if route.window is None:
-            return None
+        if self.seen_threshold or route.window is None:
+            return self.seen_threshold
         room = route.window - (route.max_tokens or 0) - self.headroom_tokens
         return min(int(self.ratio * route.window), room) if room > 0 else None
 
     def kept_tokens(self, route: Route) -> int:
         """The newest tokens, which a compaction keeps word for word."""
-        return int(self.keep_ratio * (route.window or 0))
+        if self.seen_tail_tokens is not None:
+            return self.seen_tail_tokens
+        budget: float = (route.window or maxsize) - (route.max_tokens or 0)
+        if self.seen_threshold:
+            budget = min(budget, self.seen_threshold / self.ratio)
+        return max(0, int(self.keep_ratio * budget)) if route.window or self.seen_threshold else 0
+
+    def as_seen(self, habits: Habits, route: Route) -> "HostRules":
+        """With the threshold that a log shows, where that is not the default one."""
+        usual, seen = self.threshold(route), habits.compacted_at
+        if seen is None or (usual and habits.passed < usual <= seen):
+            return self
+        return evolve(self, seen_threshold=(min(habits.passed + 1, seen) + seen) // 2)
 
 
 class Format(Protocol):

@@ -54,8 +54,10 @@ def is_due(situation: Situation, failures: Failures) -> bool:
 
 
 def span_to_replace(situation: Situation, keep_tokens: int | None = None) -> tuple[Node, ...]:
-    tail = _tail_tokens(situation) if keep_tokens is None else keep_tokens
-    return span_before_tail(situation.surface, tail)
+    surface, tail = situation.surface, _tail_tokens(situation)
+    if surface.total < 2 * tail:  # Asked for early, in a large window.
+        tail = round(situation.settings.compact.keep_ratio * surface.total)
+    return span_before_tail(surface, tail if keep_tokens is None else keep_tokens)
 
 
 def _tail_tokens(situation: Situation) -> int:

@@ -1,100 +1,153 @@
-"""The payback trigger: fold when it is cheaper than not folding.
+"""The payback trigger: fold when that is cheaper than not folding, or puts a compaction off.
 
 All sums are in cache hits: carrying one token through one request costs 1. A fold makes the
 provider read everything after it again, so the choice is where to start, if at all.
 """
 
-from bisect import bisect
-from collections.abc import Callable
+from collections.abc import Iterator
 
 from attrs import frozen
 
+from fold_engine.policies.candidates import Candidate, ripe
 from fold_engine.policies.situation import Situation
 from fold_projections.core.nodes import Node
+from fold_projections.results import Score
 
 _NOTE_TOKENS = 70  # A stub's note and wrappers.
+_CALL_TOKENS = 40  # The answer that asks for a result again.
 _OUTPUT_PER_MISS = 4  # For a model with no price.
+# How often real models went on to quote from what a stub would hide, until a session shows its own.
+_USUAL_FETCH_SHARE = {"arrival": 0.35, "fold": 0.1}
+_PRIOR_WEIGHT = {"arrival": 2, "fold": 8}
+_GIVE_UP_SHARE = 0.5
+_LEAST_REQUESTS_AHEAD = 10
+_COMPACTION_WORTH = 1.3  # Times its price, since it also loses what a fold only hides.
+_LEAST_ROOM = 0.1  # Of the host's threshold. Less would put a compaction off by a few steps only.
+
+
+@frozen
+class _Prices:
+    """Against a hit. `fresh` is for a token that is read, and written to the cache."""
+
+    fresh: float
+    output: float
+
+
+@frozen
+class _Gamble:
+    """Folding one result. With chance `risk` it is fetched back, at an expected cost `fetching`."""
+
+    candidate: Candidate
+    saving: int
+    risk: float
+    fetching: float
 
 
 @frozen
 class _Start:
-    """Folding every candidate from `index` on."""
+    """Folding the newest `count` of the candidates that are worth their risk."""
 
-    index: int
+    count: int
     saved: int
-    reread: int  # Tokens that would miss the cache only because of this fold.
-    rent: int  # What carrying the saved tokens has cost since they could be folded.
+    rent: float  # What carrying the saved tokens has cost since they could be folded.
+    cost: float  # Of the broken cache, and of what the model is expected to fetch back.
 
 
-def worth_folding(situation: Situation, find_candidates: Callable[[], list[Node]]) -> list[Node]:
-    activity, backstop = situation.activity, situation.backstop
-    cached = situation.cached_tokens
-    is_pressed = backstop is not None and situation.pressure >= backstop
-    is_warm = activity.sent is not None and cached == activity.sent.tokens
-    # Candidates appear only as a turn starts, which is also when the least must be read again.
-    if activity.turn_has_step and is_warm and not is_pressed:
+def worth_folding(situation: Situation) -> list[Node]:
+    share = _fetch_share(situation.results.folds, "fold")
+    if not (found := [c for c in ripe(situation) if c.is_dead or share < _GIVE_UP_SHARE]):
         return []
-    candidates = find_candidates()
-    if not candidates:
-        return []
-    miss, output = _price_ratios(situation)
-    patience = situation.settings.fold.patience
-    put_off = _compaction_put_off(situation, miss, output) if is_pressed else None
+    prices, patience = _prices(situation), situation.settings.fold.patience
+    ahead, gambles = (
+        _requests_ahead(situation),
+        [_gamble(situation, c, prices, share) for c in found],
+    )
+    # One that is not worth its own risk stays, even where the cache breaks anyway.
+    gambles = [g for g in gambles if g.saving * (prices.fresh + ahead * (1 - g.risk)) > g.fetching]
 
     def gain(start: _Start) -> float:
-        earned = put_off(start.saved) if put_off else start.rent + start.saved
-        return earned - patience * (miss - 1) * start.reread
+        earned = min(start.rent + start.saved, start.saved * ahead)
+        return earned + _compaction_put_off(situation, prices, start.saved) - patience * start.cost
 
-    best = max(_starts(situation, candidates, cached), key=gain)
-    return candidates[best.index :] if gain(best) > 0 else []
+    best = max(_starts(situation, gambles, prices), key=gain, default=None)
+    return [g.candidate.node for g in gambles[-best.count :]] if best and gain(best) > 0 else []
 
 
-def _starts(situation: Situation, candidates: list[Node], cached: int) -> list[_Start]:
-    activity, settings = situation.activity, situation.settings.fold
-    stub_tokens = (settings.head_chars + settings.tail_chars) // 4 + _NOTE_TOKENS
-    position, positions = situation.header_tokens, {}
-    for node in situation.surface.nodes:
-        positions[node.seq] = position
-        position += node.tokens
-    turns = tuple(activity.turns)
-    requests = activity.sent.number if activity.sent else 0
+def worth_shortening(situation: Situation, node: Node) -> bool:
+    """It breaks no cache, and spares the first reading too."""
+    settings, prices = situation.settings.arrival, _prices(situation)
+    share = _fetch_share(situation.results.arrivals, "arrival")
+    saved = node.tokens - (settings.head_chars + settings.tail_chars) // 4 - _NOTE_TOKENS
+    per_token = prices.fresh + _requests_ahead(situation)
+    fetching = _extra_request(situation, prices) + node.tokens * per_token
+    return share < _GIVE_UP_SHARE and saved * per_token > share * fetching
 
-    starts, saved, saved_in_cache, rent = [], 0, 0, 0
-    for index, node in reversed(list(enumerate(candidates))):
-        saving = max(0, node.tokens - stub_tokens)
-        released = bisect(turns, (node.turn, requests)) - 1 + settings.keep_turns
+
+def _gamble(situation: Situation, candidate: Candidate, prices: _Prices, share: float) -> _Gamble:
+    settings, tokens = situation.settings.fold, candidate.node.tokens
+    saving = tokens - (settings.head_chars + settings.tail_chars) // 4 - _NOTE_TOKENS
+    risk = 0 if candidate.is_dead else share
+    return _Gamble(
+        candidate, saving, risk, risk * (_extra_request(situation, prices) + tokens * prices.fresh)
+    )
+
+
+def _starts(situation: Situation, gambles: list[_Gamble], prices: _Prices) -> Iterator[_Start]:
+    total, cached = situation.surface.total, situation.cached_tokens
+    saved, saved_in_cache, rent, fetching = 0, 0, 0.0, 0.0
+    for count, gamble in enumerate(reversed(gambles), 1):
+        candidate, saving = gamble.candidate, gamble.saving
+        position = total - candidate.after - candidate.node.tokens
         saved += saving
-        saved_in_cache += saving if positions[node.seq] < cached else 0
-        rent += saving * (requests - turns[released][1] if released < len(turns) else 0)
-        reread = max(0, cached - positions[node.seq] - saved_in_cache)
-        starts.append(_Start(index, saved, reread, rent))
-    return starts
+        saved_in_cache += saving if position < cached else 0
+        rent += saving * (1 - gamble.risk) * candidate.waited
+        fetching += gamble.fetching
+        reread, spared = max(0, cached - position - saved_in_cache), saved - saved_in_cache
+        yield _Start(
+            count, saved, rent, (prices.fresh - 1) * reread + fetching - prices.fresh * spared
+        )
 
 
-def _compaction_put_off(situation: Situation, miss: float, output: float) -> Callable[[int], float]:
+def _compaction_put_off(situation: Situation, prices: _Prices, saved: int) -> float:
     """What freeing some tokens is worth when the host would otherwise compact now."""
-    surface, host = situation.surface, situation.host
+    if not situation.is_pressed:
+        return 0
+    surface, host, backstop = situation.surface, situation.host, situation.backstop or 0
+    if situation.pressure - saved > (1 - _LEAST_ROOM) * backstop:
+        return 0
     kept = host.kept_tokens(surface.route) + host.summary_tokens
     freed = max(1, surface.node_tokens - kept)
-    compaction = freed + host.summary_tokens * output + kept * (miss - 1)
-    answers = sum(node.category == "assistant" for node in surface.nodes)
-    growth = max(1, surface.node_tokens / max(1, answers))  # Tokens for each request.
-
-    def worth(saved: int) -> float:
-        if situation.pressure - saved >= (situation.backstop or 0):
-            return 0
-        # Until it fills again, the context is larger than it is between two compactions.
-        extra_carrying = saved / growth * max(0, freed - saved) / 2
-        return compaction * saved / freed - extra_carrying
-
-    return worth
+    compaction = freed + host.summary_tokens * prices.output + kept * (prices.fresh - 1)
+    return _COMPACTION_WORTH * compaction
 
 
-def _price_ratios(situation: Situation) -> tuple[float, float]:
-    """A missed token and an output token, against a hit."""
+def _requests_ahead(situation: Situation) -> float:
+    """In which a saving counts: the host's next compaction would end it anyway.
+
+    A session that has gone on for long will go on longer.
+    """
+    ahead = max(_LEAST_REQUESTS_AHEAD, situation.results.requests / 2)
+    if situation.backstop is None:
+        return ahead
+    surface = situation.surface
+    growth = 2 * surface.node_tokens / max(1, surface.nodes.count())  # An answer and its result.
+    return min(ahead, max(0, situation.backstop - situation.pressure) / max(1, growth))
+
+
+def _extra_request(situation: Situation, prices: _Prices) -> float:
+    return situation.pressure + _CALL_TOKENS * (prices.output + prices.fresh)
+
+
+def _fetch_share(score: Score, kind: str) -> float:
+    weight = _PRIOR_WEIGHT[kind]
+    return (score.fetched + _USUAL_FETCH_SHARE[kind] * weight) / (score.hidden + weight)
+
+
+def _prices(situation: Situation) -> _Prices:
     rates = situation.rates
     if rates is None or rates.cache_miss == 0:
         miss = situation.settings.provider.miss_ratio
-        return miss, miss * _OUTPUT_PER_MISS
+        return _Prices(miss, miss * _OUTPUT_PER_MISS)
     hit = max(rates.cache_hit, rates.cache_miss / 10_000)
-    return max(1, rates.cache_miss / hit), rates.output / hit
+    write = rates.cache_write + rates.hour_surcharge * situation.habits.writes_for_an_hour
+    return _Prices(max(hit, rates.cache_miss, write) / hit, rates.output / hit)

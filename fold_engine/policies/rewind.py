@@ -6,7 +6,10 @@ from fold_engine.errors import Refused
 from fold_engine.formats.contract import Messages
 from fold_engine.policies.intents import Rewind
 from fold_engine.wording import note
-from fold_projections.core.nodes import Node, Surface
+from fold_projections.core.nodes import Surface
+
+# The host lets none of these take the place of a span, so the replay starts before them.
+_CANNOT_REPLACE = ("assistant", "tool", "system")
 
 
 def rewind(
@@ -23,17 +26,8 @@ def rewind(
     hidden = surface_at(origin - 1).nodes.between(*span)
     index = [node.seq for node in nodes].index(current)
     restored = (*nodes[:index], *hidden, *nodes[index + 1 :])
-    # Only a user's message can replace a span, so the replay starts at one.
-    while index and restored[index].category in ("assistant", "tool"):
+    while index and restored[index].category in _CANNOT_REPLACE:
         index -= 1
-    _require_proven(restored[index:], messages)
+    if restored[index].category in _CANNOT_REPLACE:
+        raise Refused(note("rewind-cannot-start", seq=hidden[0].seq))
     return [Rewind(nodes[index:], restored[index:])]
-
-
-def _require_proven(nodes: tuple[Node, ...], messages: Messages) -> None:
-    for seq, message in messages(node.seq for node in nodes).items():
-        body = message.body
-        unproven = [part.name for part in body.parts if part.kind == "other"]
-        roles = ("user",) if seq == nodes[0].seq else ("user", "assistant", "tool")
-        if unproven or body.role not in roles:
-            raise Refused(note("rewind-unproven", seq=seq, what=min(unproven, default=body.role)))

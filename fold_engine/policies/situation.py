@@ -1,50 +1,96 @@
 """All that a decider may know."""
 
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Mapping, Sequence
+from math import inf
+from typing import Any
 
 from attrs import frozen
 
 from fold_engine.formats.contract import HostRules
-from fold_engine.prices import Rates
+from fold_engine.prices import PriceTable, Rates
+from fold_engine.prices.lifetimes import cache_lifetime
 from fold_engine.settings import Settings
-from fold_projections.activity import Activity
+from fold_projections.activity import ACTIVITY, Activity
+from fold_projections.core.contract import AnyProjection
 from fold_projections.core.nodes import Node, Surface
+from fold_projections.habits import HABITS, Habits
+from fold_projections.results import RESULTS, Results
+from fold_projections.surface import SURFACE
+
+# What a runner must fold, beside the surface, for `situation_of`.
+OBSERVERS: tuple[AnyProjection, ...] = (ACTIVITY, RESULTS, HABITS)
 
 
 @frozen
 class Situation:
-    """`backstop` is the size at which the host compacts, or None if it never does."""
+    """`is_switching`: the next request is known to have another model, prompt or tool list."""
 
     surface: Surface
     activity: Activity
+    results: Results
+    habits: Habits
     settings: Settings
     now: int
     host: HostRules
-    backstop: int | None = None
     rates: Rates | None = None
+    is_switching: bool = False
+
+    @property
+    def backstop(self) -> int | None:
+        """The size at which the host compacts, or None if it never does."""
+        return self.host.threshold(self.surface.route)
 
     @property
     def pressure(self) -> int:
         """The context's size as the host measures it: anchored on the provider's last count."""
-        return self.surface.total + (self.activity.sent.undercount if self.activity.sent else 0)
+        return self.surface.gauge
 
     @property
-    def header_tokens(self) -> int:
-        return self.surface.route.tokens
+    def is_pressed(self) -> bool:
+        return self.pressure >= (self.backstop or inf)
+
+    @property
+    def cache_lifetime_ms(self) -> int:
+        """A pause after which a miss is certain. If in doubt, the cache is taken to be there."""
+        if minutes := self.settings.provider.cold_after_minutes:
+            return minutes * 60_000
+        known, habits = cache_lifetime(self.surface.route.model), self.habits
+        if habits.cold_ms and habits.cold_ms >= known.shortest_ms:
+            return min(habits.cold_ms, max(known.longest_ms, habits.warm_ms + 1))
+        return max(known.longest_ms, habits.warm_ms + 1)
 
     @property
     def cached_tokens(self) -> int:
         """How much of the context the provider's prefix cache should still hold."""
-        sent, route = self.activity.sent, self.surface.route
-        if sent is None or (sent.model, sent.digest) != (route.model, route.digest):
+        sent = self.activity.sent
+        if sent is None or self.is_switching or self.now - sent.time >= self.cache_lifetime_ms:
             return 0
-        if self.now - sent.time >= self.settings.provider.cold_after_minutes * 60_000:
-            return 0
-        if not self.activity.rewritten:
-            return sent.tokens
-        unchanged = takewhile(lambda node: node.seq < sent.seq, self.surface.nodes)
-        return self.header_tokens + sum(node.tokens for node in unchanged)
+        return unchanged_tokens(self.surface, self.activity) or 0
+
+
+def situation_of(
+    states: Mapping[str, Any],
+    settings: Settings,
+    now: int,
+    host: HostRules,
+    prices: PriceTable | None = None,
+) -> Situation:
+    """`states` holds those of the surface and the `OBSERVERS`."""
+    surface = states[SURFACE.name]
+    route = surface.route
+    rates = prices.rates(route.model, now, route.provider, surface.gauge) if prices else None
+    activity, results, habits = (states[projection.name] for projection in OBSERVERS)
+    return Situation(surface, activity, results, habits, settings, now, host, rates)
+
+
+def unchanged_tokens(surface: Surface, activity: Activity) -> int | None:
+    """How much of the last request the next one starts with. None if not even its header."""
+    sent, route = activity.sent, surface.route
+    if sent is None or (sent.model, sent.digest) != (route.model, route.digest):
+        return None
+    if not activity.rewritten:
+        return sent.tokens
+    return route.tokens + surface.nodes.tokens_before(sent.seq)
 
 
 def oldest_span(nodes: Sequence[Node], keep_from: int) -> tuple[Node, ...]:

@@ -59,7 +59,13 @@ class Folding:
     trigger: Literal["payback", "threshold"] = option(
         "payback", "Fold when it pays, or at a threshold."
     )
-    keep_turns: int = option(3, "The newest turns, which are never folded.", 1, REMEMBERED_TURNS)
+    keep_turns: int = option(3, "The newest turns, whose results are kept.", 1, REMEMBERED_TURNS)
+    keep_requests: int = option(
+        0,
+        "In those turns too, fold what is this many requests old. 0 lets the trigger choose.",
+        0,
+        _MANY,
+    )
     threshold_chars: int = option(800, "Fold only results longer than this.", 1, _MANY)
     head_chars: int = option(
         200, "Characters that a stub keeps from the start.", 0, _MANY, advanced=True
@@ -93,6 +99,10 @@ class Folding:
 @frozen
 class Arrival:
     enabled: bool = option(True, "Shorten a huge result before the model sees it.")
+    scope: Literal["unnamed", "all"] = option(
+        "unnamed",
+        "Only the output of commands and searches that succeed, or files and reports too.",
+    )
     max_chars: int = option(8000, "Shorten results longer than this.", 1, _MANY)
     head_chars: int = option(2000, "Characters to keep from the start.", 0, _MANY, advanced=True)
     tail_chars: int = option(2000, "Characters to keep from the end.", 0, _MANY, advanced=True)
@@ -185,9 +195,9 @@ class Tools:
 @frozen
 class Provider:
     cold_after_minutes: int = option(
-        60,
-        "A pause this long empties the prompt cache.",
-        1,
+        0,
+        "A pause this long empties the prompt cache. 0 goes by the model and the log.",
+        0,
         _MANY,
         advanced=True,
     )

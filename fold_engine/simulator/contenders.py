@@ -1,6 +1,6 @@
 """The policies that are compared. The host's own compaction stays on under each."""
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from fold_engine.policies.truncate import IdleCut
 from fold_engine.settings import Settings
@@ -15,6 +15,21 @@ class Policy:
     about: str
     settings: Settings
     idle_cut: IdleCut = IdleCut()  # noqa: RUF009
+    is_bridged: bool = True
+
+
+def host_alone(settings: Settings) -> Policy:
+    off = {"fold.auto": False, "arrival.enabled": False, "compact.auto": False}
+    about = "the host's pruner and compaction alone"
+    return Policy(
+        "host", about, changed(Settings(provider=settings.provider), off), is_bridged=False
+    )
+
+
+def as_set(name: str, settings: Settings) -> Policy:
+    if settings.live.enabled:
+        return Policy(name, "your settings", settings)
+    return evolve(host_alone(settings), name=name, about="your settings")
 
 
 def standard_policies(current: Settings) -> list[Policy]:
@@ -27,7 +42,7 @@ def standard_policies(current: Settings) -> list[Policy]:
         values |= {"arrival.enabled": arrival, "compact.auto": handoff}
         return Policy(name, about, changed(Settings(provider=current.provider), values))
 
-    host = policy("host", "the host's pruner and compaction alone")
+    host = host_alone(current)
     return [
         host,
         policy("threshold", "fold at 25% of the window or 5 candidates", "threshold"),
@@ -42,5 +57,5 @@ def standard_policies(current: Settings) -> list[Policy]:
             host.settings,
             IdleCut(True, _IDLE_HOURS),
         ),
-        Policy("current", "your settings", current),
+        as_set("current", current),
     ]

@@ -2,176 +2,214 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
-from typing import Any
 
-from attrs import evolve, frozen
-
-from fold_engine.formats.contract import HostRules
 from fold_engine.formats.edits import Stub
 from fold_engine.policies import compact, fold, stubs, truncate
 from fold_engine.policies.intents import Cut, Intent, Shorten
-from fold_engine.policies.plan import SpillFile, plan_of
-from fold_engine.policies.situation import Situation, span_before_tail
-from fold_engine.prices import PriceTable
-from fold_engine.runtime.runner import Runner
+from fold_engine.policies.plan import plan_of
+from fold_engine.policies.situation import Situation, oldest_span, situation_of, span_before_tail
 from fold_engine.simulator.contenders import Policy
-from fold_engine.simulator.edited import event_for
+from fold_engine.simulator.context import Context
+from fold_engine.simulator.edited import recall_of
 from fold_engine.simulator.meter import Meter
+from fold_engine.simulator.quotes import Use
+from fold_engine.simulator.world import World
 from fold_projections.activity import ACTIVITY
 from fold_projections.core import events as e
-from fold_projections.core.nodes import Node, Route
+from fold_projections.core.marks import OUR_PREFIX
+from fold_projections.core.nodes import Node
+from fold_projections.core.replaces import replace_kind
 from fold_projections.core.tokens import OVERHEAD
+
+OUR_TOOLS_TOKENS = 364  # The schemas that the bridge adds to every request.
 
 _PRUNED = "[... pruned ...]"
 
 
-@frozen
-class World:
-    """`window` and `model` override the log's. Only calls from seq `first_own` on are billed."""
-
-    host: HostRules
-    prices: PriceTable
-    spill_file: SpillFile
-    window: int | None = None
-    model: str | None = None
-    first_own: int = 0
-
-
-def backstop(host: HostRules, route: Route) -> int | None:
-    """Where the real host would never compact, the model assumes that it does."""
-    return host.threshold(route) or (int(host.ratio * route.window) if route.window else None)
-
-
 class Run:
-    def __init__(self, header: e.Header, policy: Policy, world: World) -> None:
-        self.policy, self.world, self.meter = policy, world, Meter()
-        self.fold = Runner(header, [ACTIVITY])
-        self._next_seq, self._is_inherited = 0, True
-        self._results: dict[
-            int, e.Message
-        ] = {}  # Of the results on the surface, and their originals.
-        self._system_seqs: dict[int, int] = {}  # From the log's numbers to this run's.
+    """Takes a log's events, each with the surface that the log had before it."""
 
-    def feed(self, events: Iterable[e.Event]) -> None:
-        """Takes a log's events. Its own cuts, and what a rewind replayed, are left out."""
-        for event in events:
-            if self._is_inherited and event.seq >= self.world.first_own:
-                self.meter, self._is_inherited = Meter(), False
-            self._next_seq = max(self._next_seq, event.seq)
-            if isinstance(event, e.StepStart):
-                self._before_step(event.time)
-            elif isinstance(event, e.Message):
-                self._message(event)
-            elif isinstance(event, e.Counted) and self.fold.surface.route.unlogged_tokens is None:
-                self._append(event)
-            elif isinstance(event, e.RequestHeader):
-                self._append(event, model=self.world.model or event.model)
-                if self.world.window:
-                    self._append(
-                        e.RequestContext("request/context", 0, event.time, {}, self.world.window)
-                    )
-            elif isinstance(event, e.RequestContext) and not self.world.window:
-                self._append(event)
-            elif isinstance(event, e.TurnStart | e.TurnEnd):
-                self._append(event)
-                self._between_turns(event.time)
+    def __init__(self, policy: Policy, world: World) -> None:
+        self.policy, self.world, self.meter = policy, world, Meter()
+        self.context = Context(world.survey.header)
+        self._unbilled = Meter()
+        self._is_billed = self._is_by_hand = False
+        self._fetched: dict[int, int] = {}  # The tokens that each read-back still keeps in place.
+        self._deferred: list[Use] = []
+
+    def feed(self, event: e.Event, uses: Sequence[Use] = ()) -> None:
+        context, world = self.context, self.world
+        context.next_seq, self._is_billed = max(context.next_seq, event.seq), world.bills(event.seq)
+        if event.seq in world.survey.ours:
+            self._deferred += uses
+        elif isinstance(event, e.Answer) and not event.copy:
+            self._answer(event, uses)
+        elif isinstance(event, e.Message):
+            self._message(event)
+        elif isinstance(event, e.StepStart):
+            self._before_step(event.time)
+        elif isinstance(event, e.ToolCall):
+            context.append(event)
+        elif isinstance(event, e.RequestHeader):
+            self._announce(event)
+        elif isinstance(event, e.RequestContext) and not world.window:
+            context.append(event)
+        elif isinstance(event, e.TurnStart | e.TurnEnd):
+            context.append(event)
+            self._between_turns(event.time)
+        elif isinstance(event, e.CompactionStart):
+            self._is_by_hand = event.by_hand
+        elif isinstance(event, e.Rollback):
+            dropped = context.nodes_for(event.removed)
+            context.append(event, dropped=frozenset(node.seq for node in dropped), restored=())
+            context.forget(dropped)
 
     def situation(self, now: int) -> Situation:
-        surface = self.fold.surface
-        rates = self.world.prices.rates(surface.route.model, now)
-        return Situation(
-            surface,
-            self.fold.state(ACTIVITY),
-            self.policy.settings,
-            now,
-            self.world.host,
-            backstop(self.world.host, surface.route),
-            rates,
-        )
+        world = self.world
+        states, settings = self.context.fold.states, self.policy.settings
+        return situation_of(states, settings, now, world.host, world.prices)
 
     def carry_out(self, intents: Sequence[Intent], situation: Situation) -> Situation:
         if not intents:
             return situation
-        plan = plan_of(intents, situation.settings, lambda _: self._results, self.world.spill_file)
+        logged, meter = self.context.logged, self._meter
+        plan = plan_of(intents, situation.settings, lambda _: logged, self.world.spill_file)
         for change, edit in zip(plan.changes, plan.edits, strict=True):
             assert isinstance(edit, Stub | Cut)
-            self._append(event_for(edit, self._next_seq, situation.now))
-            self._count(change, situation)
+            self._edit(edit, situation.now, hides=isinstance(edit, Stub) or edit.kind == "truncate")
+            meter.compactions += isinstance(change, Cut)
+            if isinstance(change, Shorten):
+                meter.folds += 1
+                if situation.rates and not change.node.rewrite:
+                    meter.refetch_usd += situation.rates.usd(e.Usage(input=change.node.tokens))
         return self.situation(situation.now)
 
-    def _message(self, event: e.Message) -> None:
-        if event.copy or (event.replaces and event.category != "system"):
-            return
-        if isinstance(event, e.Answer):
-            self.meter.request(self.situation(event.time), event.tokens)
-            self._append(event, usage=None)  # The provider counted another context.
-        elif event.category == "system":
-            live = {node.seq for node in self.fold.surface.nodes}
-            target = self._system_seqs.get(event.replaces[0]) if event.replaces else None
-            self._system_seqs[event.seq] = self._next_seq
-            self._append(event, replaces=(target, target) if target in live else None)
-        else:
-            if isinstance(event, e.ToolResult):
-                self._results[self._next_seq] = event
-            self._append(event)
+    @property
+    def _meter(self) -> Meter:
+        return self.meter if self._is_billed else self._unbilled
 
-    def _append(self, event: e.Event, **changes: Any) -> None:
-        """Every run needs its own copy, under its own seq."""
-        self.fold.feed((evolve(event, seq=self._next_seq, **changes),))
-        self._next_seq += 1
+    def _announce(self, header: e.RequestHeader) -> None:
+        world, context = self.world, self.context
+        tools = OUR_TOOLS_TOKENS * (self.policy.is_bridged - world.survey.has_our_tools)
+        route = {"model": world.model, "provider": None} if world.model else {}
+        context.append(header, tools_tokens=max(0, header.tools_tokens + tools), **route)
+        if world.window:
+            context.append(e.RequestContext(header.type, 0, header.time, {}, world.window))
+        self._after_a_switch(header.time)
+
+    def _answer(self, answer: e.Answer, uses: Sequence[Use]) -> None:
+        context, world, meter = self.context, self.world, self._meter
+        if needed := context.missed([*self._deferred, *uses]):
+            self._read_back(needed, answer)
+        self._deferred = []
+        surface, activity = context.fold.surface, context.fold.state(ACTIVITY)
+        usage, rates = world.call(
+            surface, activity, answer.time, world.output_of(answer), seq=answer.seq
+        )
+        meter.request(usage, rates)
+        if rates and self._fetched:
+            carried = world.survey.scale.ratio * sum(self._fetched.values())
+            meter.read_back_usd += carried * rates.cache_hit / 1e6
+        context.place(answer, usage=usage)
+
+    def _read_back(self, needed: dict[int, e.Message], at: e.Answer) -> None:
+        context, world, meter = self.context, self.world, self._meter
+        asking, calls = recall_of(list(needed), at)
+        surface, activity = context.fold.surface, context.fold.state(ACTIVITY)
+        usage, rates = world.call(surface, activity, at.time, asking.tokens, seq=at.seq)
+        meter.add(usage, rates)
+        context.append(asking, usage=usage)
+        for call, original in zip(calls, needed.values(), strict=True):
+            context.append(call)
+            self._fetched[context.next_seq] = original.tokens
+            context.place(original, call_id=call.call_id)
+        meter.read_backs += len(needed)
+        if rates:
+            # The request that follows hits all of this one, and so stands for the extra one.
+            returned = world.survey.scale.ratio * sum(message.tokens for message in needed.values())
+            extra = e.Usage(round(returned), usage.prompt, 0, usage.output)
+            meter.read_back_usd += rates.usd(extra)
+
+    def _message(self, event: e.Message) -> None:
+        context = self.context
+        if event.category == "system" and not event.copy:
+            old = context.nodes_for(event.removed)
+            context.place(event, replaces=(old[0].seq, old[0].seq) if old else None)
+            context.forget(old)
+            if old:
+                self._after_a_switch(event.time)
+        elif event.replaces and self.world.follows_the_log:
+            self._as_logged(event)
+        elif not (event.replaces or event.compaction or event.copy):
+            context.place(event)
+
+    def _as_logged(self, event: e.Message) -> None:
+        """Somebody else's prune or compaction, which would have come without us too."""
+        kind, nodes = replace_kind(event), self.context.nodes_for(event.removed)
+        if kind == "prune" and nodes:
+            self._edit(Stub(nodes[0], event.body.text), event.time, hides=False)
+        elif kind == "compaction" and nodes and not (event.compaction or "").startswith(OUR_PREFIX):
+            if self.world.plays_the_host and not self._is_by_hand:
+                return  # The host's own, which this run makes when it is due here.
+            whole = tuple(self.context.fold.surface.nodes)
+            self._summarise(
+                self.situation(event.time), oldest_span(whole, whole.index(nodes[-1]) + 1)
+            )
 
     def _before_step(self, now: int) -> None:
         situation = self.situation(now)
         situation = self.carry_out(truncate.when_idle(situation, self.policy.idle_cut), situation)
         situation = self.carry_out(fold.on_arrival(situation), situation)
         situation = self.carry_out(fold.before_step(situation), situation)
-        if situation.backstop and situation.pressure >= situation.backstop:
-            situation = self._play_the_host(situation, situation.backstop)
+        if situation.is_pressed and self.world.plays_the_host:
+            situation = self._play_the_host(situation)
             self.carry_out(fold.before_step(situation), situation)
 
-    def _play_the_host(self, situation: Situation, threshold: int) -> Situation:
+    def _after_a_switch(self, now: int) -> None:
+        situation = self.situation(now)
+        if situation.activity.sent and not situation.cached_tokens:
+            self.carry_out(fold.before_step(situation), situation)
+
+    def _play_the_host(self, situation: Situation) -> Situation:
         host = self.world.host
         for node in situation.surface.nodes:
-            if node.category == "tool" and not node.rich and node.chars > host.prune_chars:
-                whole = self._results[node.origin].body.text
+            if node.category == "tool" and node.chars > host.prune_chars:
+                whole = self.context.logged[node.origin].body.text
                 text = stubs.keep_ends(whole, host.prune_head_chars, _PRUNED, host.prune_tail_chars)
-                self._append(event_for(Stub(node, text), self._next_seq, situation.now))
-                self.meter.prunes += 1
+                self._edit(Stub(node, text), situation.now, hides=False)
+                self._meter.prunes += 1
         situation = self.situation(situation.now)
-        if situation.pressure < threshold:
+        if not situation.is_pressed:
             return situation
-        span = span_before_tail(situation.surface, host.kept_tokens(situation.surface.route))
-        head = takewhile(lambda node: node not in span[:1], situation.surface.nodes)
+        surface = situation.surface
         return self._summarise(
-            situation, span, situation.header_tokens + _tokens(head) + _tokens(span)
+            situation, span_before_tail(surface, host.kept_tokens(surface.route))
         )
 
     def _between_turns(self, now: int) -> None:
         if self.policy.settings.compact.auto:
             situation = self.situation(now)
             if compact.is_due(situation, compact.Failures()):
-                self._summarise(
-                    situation, compact.span_to_replace(situation), situation.surface.total
-                )
+                self._summarise(situation, compact.span_to_replace(situation), is_handoff=True)
 
-    def _summarise(self, situation: Situation, span: tuple[Node, ...], prompt: int) -> Situation:
-        size = self.world.host.summary_tokens
+    def _summarise(
+        self, situation: Situation, span: tuple[Node, ...], *, is_handoff: bool = False
+    ) -> Situation:
+        """The host sends only what it replaces. A handoff is written with the whole context."""
+        surface, size = situation.surface, self.world.host.summary_tokens
         if _tokens(span) <= size + 2 * OVERHEAD:
             return situation
-        self.meter.charge(situation, prompt, size)
+        head = takewhile(lambda node: node is not span[0], surface.nodes)
+        prompt = None if is_handoff else surface.route.tokens + _tokens(head) + _tokens(span)
+        self._meter.add(
+            *self.world.call(surface, situation.activity, situation.now, size, prompt=prompt)
+        )
         return self.carry_out([Cut(span, "handoff", "x" * 4 * size)], situation)
 
-    def _count(self, change: Intent, situation: Situation) -> None:
-        meter = self.meter
-        match change:
-            case Shorten(node):
-                meter.folds += 1
-                if situation.rates and not (node.rewrite and node.rewrite.kind == "shortened"):
-                    meter.read_back_usd += situation.rates.usd(e.Usage(input=node.tokens))
-            case Cut():
-                meter.compactions += 1
-                live = {seq for node in self.fold.surface.nodes for seq in (node.seq, node.origin)}
-                self._results = {seq: old for seq, old in self._results.items() if seq in live}
+    def _edit(self, edit: Stub | Cut, now: int, *, hides: bool) -> None:
+        self.context.edit(edit, now, hides=hides)
+        for node in [edit.node] if isinstance(edit, Stub) else edit.span:
+            self._fetched.pop(node.origin, None)
 
 
 def _tokens(nodes: Iterable[Node]) -> int:

@@ -1,91 +1,154 @@
-"""Several policies over one log in one pass, and the cost model checked against its real bill."""
+"""Several policies over one log, and the cost model checked against its real bill."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from sys import maxsize
 
-from attrs import evolve, frozen
+from attrs import Factory, evolve, frozen
 
-from fold_engine.formats import format_named, open_log
+from fold_engine.formats import DSH, NAMES, open_log
 from fold_engine.formats.contract import HostRules
 from fold_engine.formats.homes import home_of
-from fold_engine.policies.situation import Situation
 from fold_engine.prices import PriceTable
 from fold_engine.runtime.replay import placing_faults
 from fold_engine.runtime.runner import Runner
 from fold_engine.settings import Settings
 from fold_engine.simulator.contenders import Policy
 from fold_engine.simulator.meter import Meter
-from fold_engine.simulator.run import Run, World
+from fold_engine.simulator.quotes import Quotes, Use
+from fold_engine.simulator.run import Run
+from fold_engine.simulator.survey import Survey, survey
+from fold_engine.simulator.world import World
 from fold_engine.spill_files import SpillFolder
+from fold_engine.wording import Note, note
 from fold_projections.activity import ACTIVITY
-from fold_projections.core.events import Answer, Event, StepStart
-from fold_projections.core.nodes import Route
+from fold_projections.core import events as e
+from fold_projections.core.marks import OUR_PREFIX
+from fold_projections.tools import call_of
+
+_MARGIN = 1.1
 
 
 @frozen
 class Scenario:
+    """`repeated` holds, by path, the seqs of calls that another file bills."""
+
     prices: PriceTable
     settings: Settings
     policies: Sequence[Policy]
     window: int | None = None
     model: str | None = None
+    compact_at: int | None = None
+    host: HostRules | None = None  # In place of the rules of the log's own agent.
+    repeated: Mapping[str, frozenset[int]] = Factory(dict)
+    follows_the_log: bool = False
 
 
 @frozen
 class Simulated:
-    """`modelled` and `recorded` both bill the requests that the log itself made."""
+    """`modelled` and `recorded` both bill the calls that the log itself made."""
 
     meters: list[Meter]
     modelled: Meter
     recorded: Meter
-    notes: set[str]
+    notes: list[Note]
+    astray_tokens: int = 0  # How far the two are apart, summed request by request.
 
 
-def simulate_log(scenario: Scenario, path: Path) -> Simulated:
+def simulate_log(scenario: Scenario, path: Path, surveyed: Survey | None = None) -> Simulated:
+    seen = surveyed or survey(path)
+    # Another agent's rules are private, so without a size to go by its compactions stay in place.
+    is_as_logged = seen.header.agent != DSH and not (scenario.compact_at or scenario.window)
+    is_as_logged |= scenario.follows_the_log and not seen.is_edited
+    host, notes = _as_logged(seen) if is_as_logged else _host(scenario, seen)
+    threshold = host.threshold(evolve(seen.route, window=scenario.window or seen.route.window))
+    spill = SpillFolder.of(scenario.settings, home_of(path), seen.header.id)
+    world = World(
+        seen, host, scenario.prices, spill.file, scenario.window, scenario.model,
+        scenario.repeated.get(str(path), frozenset()),
+        scenario.settings.provider.cold_after_minutes,
+        is_as_logged or scenario.follows_the_log, bool(threshold) and not is_as_logged,
+    )  # fmt: skip
+    runs, history = [Run(policy, world) for policy in scenario.policies], _History(world)
+    quotes = Quotes() if any(policy.is_bridged for policy in scenario.policies) else None
+    wanted = (e.StepStart, e.ToolCall, e.Summary, e.CompactionStart)
     with open_log(path) as log, placing_faults(path):
-        spill = SpillFolder.of(scenario.settings, home_of(path), log.header.id)
-        host = format_named(log.header.agent).RULES
-        world = World(
-            host,
-            scenario.prices,
-            spill.file,
-            scenario.window,
-            scenario.model,
-            log.inherited_events(),
-        )
-        runs = [Run(log.header, policy, world) for policy in scenario.policies]
-        history = Runner(log.header, [ACTIVITY])
-        modelled = Meter()
-        recorded = Meter()
-        scan = log.scan(lambda kind, name: kind is StepStart or history.wants(kind, name))
-        for events in scan.blocks():
-            for event in events:
-                if isinstance(event, Answer) and event.usage and event.seq >= world.first_own:
-                    situation = _as_logged(history, scenario, host, event)
-                    modelled.request(situation, event.tokens)
-                    recorded.add(event.usage, situation.rates)
-                history.feed((event,))
+        for event in log.scan(lambda kind, name: kind in wanted or history.fold.wants(kind, name)):
+            history.feed(event)
+            uses = _uses(quotes, event, seen) if quotes and isinstance(event, e.Message) else ()
             for run in runs:
-                run.feed(events)
-    route = evolve(history.surface.route, window=scenario.window or history.surface.route.window)
-    return Simulated([run.meter for run in runs], modelled, recorded, _notes(host, route))
-
-
-def _as_logged(history: Runner, scenario: Scenario, host: HostRules, event: Event) -> Situation:
-    rates = scenario.prices.rates(scenario.model or history.surface.route.model, event.time)
-    return Situation(
-        history.surface, history.state(ACTIVITY), scenario.settings, event.time, host, None, rates
+                run.feed(event, uses)
+    return Simulated(
+        [run.meter for run in runs],
+        history.modelled,
+        history.recorded,
+        notes,
+        history.astray_tokens,
     )
 
 
-def _notes(host: HostRules, route: Route) -> set[str]:
-    if route.window is None:
-        return {
-            "A session's window is unknown, so the host never compacts it here. --window sets one."
-        }
-    if host.threshold(route) is None:
-        return {
-            f"At a window of {route.window:,} the host's threshold is not positive, so it "
-            "would never compact. This assumes that it does, at 0.8 of the window."
-        }
-    return set()
+class _History:
+    """The log's own context, with all its cuts, through the cost model."""
+
+    def __init__(self, world: World) -> None:
+        self.world, self.fold = world, Runner(world.survey.header, [ACTIVITY])
+        self.modelled, self.recorded = Meter(), Meter()
+        self.astray_tokens = 0
+
+    def feed(self, event: e.Event) -> None:
+        world, surface = self.world, self.fold.surface
+        if isinstance(event, e.Answer) and not event.copy and world.bills(event.seq):
+            activity = self.fold.state(ACTIVITY)
+            logged = evolve(world, model=None)
+            usage, _ = logged.call(
+                surface, activity, event.time, world.output_of(event), seq=event.seq
+            )
+            self.modelled.request(usage, world.rates(surface, event.time, usage.prompt))
+            self.astray_tokens += abs(usage.prompt - (event.usage or usage).prompt)
+            usage = event.usage or usage
+            self.recorded.request(usage, world.rates(surface, event.time, usage.prompt))
+        elif isinstance(event, e.Summary) and world.bills(event.seq):
+            for meter in (self.modelled, self.recorded):
+                meter.compactions += not event.id.startswith(OUR_PREFIX)
+                if event.usage:
+                    meter.add(event.usage, world.rates(surface, event.time, event.usage.prompt))
+        if not isinstance(event, e.Counted):  # The scale stands for what the log lacks.
+            self.fold.feed((event,))
+
+
+def _uses(quotes: Quotes, message: e.Message, seen: Survey) -> list[Use]:
+    """A logged recall is a use too. Its result is left out, and so holds nothing."""
+    if message.seq not in seen.ours:
+        return quotes.uses_in(message)
+    calls = (call_of(part.name, part.text) for part in message.body.parts if part.kind == "call")
+    return [Use(None, (call.seq,)) for call in calls if call.seq is not None]
+
+
+def _as_logged(seen: Survey) -> tuple[HostRules, list[Note]]:
+    notes = [note("simulated-what-if", agent=NAMES[seen.header.agent]), note("compactions-kept")]
+    # The trigger may know when a compaction is near, but is not pressed to put off what will come.
+    threshold = seen.host.threshold(seen.route)
+    beyond = threshold and round(_MARGIN * max(threshold, seen.passed_tokens))
+    return evolve(seen.host, seen_threshold=beyond), notes
+
+
+def _host(scenario: Scenario, seen: Survey) -> tuple[HostRules, list[Note]]:
+    host, agent = scenario.host or seen.host, seen.header.agent
+    notes = [] if agent == DSH else [note("simulated-what-if", agent=NAMES[agent])]
+    route = evolve(seen.route, window=scenario.window or seen.route.window)
+    if scenario.compact_at or scenario.window:
+        host = evolve(host, seen_threshold=scenario.compact_at, seen_tail_tokens=None)
+    threshold = host.threshold(route)
+    if threshold is None and scenario.window:
+        assumed = int(host.ratio * scenario.window)
+        return evolve(host, seen_threshold=assumed), [
+            *notes,
+            note("threshold-assumed", window=scenario.window, tokens=assumed),
+        ]
+    if (
+        threshold
+        and seen.passed_tokens > _MARGIN * threshold
+        and not (host.seen_threshold or scenario.window)
+    ):
+        host, threshold = evolve(host, seen_threshold=maxsize), None
+    return host, notes if threshold else [*notes, note("never-compacts")]

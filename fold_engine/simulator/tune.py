@@ -8,9 +8,10 @@ from attrs import frozen
 from fold_engine.errors import FoldEngineError
 from fold_engine.settings import Settings
 from fold_engine.settings.options import changed, option_named
-from fold_engine.simulator.contenders import Policy
+from fold_engine.simulator.contenders import Policy, as_set
 from fold_engine.simulator.meter import Meter
 from fold_engine.simulator.scenario import Simulated
+from fold_engine.wording import note
 
 # Stub sizes and protected turns are left alone: they trade quality, which is not measured.
 _CHOICES: dict[str, Sequence[Any]] = {
@@ -42,16 +43,14 @@ def tune(current: Settings, simulate: Callable[[Sequence[Policy]], list[Simulate
     """Change one setting at a time, for as long as that lowers the bill."""
 
     def bills(choices: Sequence[dict[str, Any]]) -> list[tuple[float, float]]:
-        logs = simulate([Policy("", "", changed(current, values)) for values in choices])
+        logs = simulate([as_set("", changed(current, values)) for values in choices])
         return [_split([log.meters[index] for log in logs]) for index in range(len(choices))]
 
-    logs = simulate([Policy("", "", current)])
+    logs = simulate([as_set("", current)])
     start = best = _split([log.meters[0] for log in logs])
     chosen: dict[str, Any] = {}
     if not all(start):
-        raise FoldEngineError(
-            "Tuning needs priced requests on both halves. Add sessions, or --model."
-        )
+        raise FoldEngineError(note("nothing-to-tune-on"))
     for _ in range(_ROUNDS):
         settings = changed(current, chosen)
         steps = [

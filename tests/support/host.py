@@ -19,6 +19,7 @@ _DISABLED = """session-log-deepseek plugin-package-inventory-deepseek session-te
 deepseek-account llm-deepseek-account llm-pi-ai plugin-manager web-search-deepseek web-deepseek-api
 web-fetch-http tool-web session-title-llm llm-retry"""
 
+VISION = "deepseek-flash"
 NO_COMPACTION = {"id": "compaction-basic", "config": {"auto": False}}
 
 
@@ -31,7 +32,7 @@ class HostRefused(Exception):
 
 
 class Host:
-    def __init__(self, root, patches=(NO_COMPACTION,), permissions="danger-full-access"):
+    def __init__(self, root, patches=(NO_COMPACTION,), permissions="danger-full-access", **options):
         require(find_spec("deepseek_harness"), "deepseek-harness-sdk")
         from deepseek_harness import DeepSeekHarness
 
@@ -53,6 +54,7 @@ class Host:
             initialize_timeout_seconds=120,
             request_timeout_seconds=120,
             shutdown_timeout_seconds=10,
+            **options,
         )
 
     def __enter__(self):

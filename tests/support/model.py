@@ -84,7 +84,10 @@ def _words(block):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        data = self.rfile.read(int(self.headers["content-length"]))
+        if self.path.endswith("/files"):  # The host then sends the image inline.
+            return self._send(404, "application/json", "{}")
+        body = json.loads(data)
         if self.path.endswith("/chat/completions"):
             return self._chat_completion(self.server.answer(body, True))
         reply = self.server.answer(body, "x-deepseek-harness-compact" in self.headers)

@@ -105,6 +105,7 @@ class Script:
         errors=False,
         tool="bash",
         command="cat file",
+        arguments=None,
     ):
         """`billed=False` logs no usage. Each of `failures` is a failed attempt's usage, or None."""
         at = self.open_step()
@@ -115,7 +116,7 @@ class Script:
                 self.emit("assistant/attempt", at | {"stream": stream})
         calls = [
             {"type": "tool-call", "id": f"call-{len(self.events)}-{n}", "name": tool}
-            | {"arguments": json.dumps({"command": f"{command}{n}"})}
+            | {"arguments": json.dumps(arguments or {"command": f"{command}{n}"})}
             for n in range(len(results))
         ]
         blocks = [text(answer)] if isinstance(answer, str) else answer

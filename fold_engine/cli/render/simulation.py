@@ -1,43 +1,64 @@
 """Policies side by side."""
 
-from fold_engine.cli.terminal import console, heading, percent, show, sparkline, table
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from fold_engine.cli.render.sessions import short_id
+from fold_engine.cli.terminal import console, heading, show, sparkline, table
+from fold_engine.reports.savings import Saving
 from fold_engine.simulator.report import Calibration, Simulation
 from fold_engine.simulator.tune import Tuning
-from fold_engine.text import money, plural, short_count
+from fold_engine.text import Unit, money, one_line, plural, short_count
 
 
-def show_simulation(simulation: Simulation, tuning: Tuning | None) -> None:
+def show_simulation(simulation: Simulation, tuning: Tuning | None, unit: Unit) -> None:
     policies = simulation.policies
     rows = (
         (
-            p.name, money(p.usd), p.relative and f"{p.relative:.2f}",
-            short_count(p.prompt_tokens), percent(p.cache_hit_rate), short_count(p.peak_tokens),
-            p.compactions, p.folds, p.read_back_share and percent(p.read_back_share),
+            p.name, money(p.usd, unit), p.relative and f"{p.relative:.2f}", p.compactions,
+            short_count(p.prompt_tokens), short_count(p.peak_tokens), p.folds, p.read_backs,
+            money(p.usd_if_twice, unit),
         )
         for p in policies
     )  # fmt: skip
+    size = f"{plural(simulation.requests, 'request')} in {plural(simulation.sessions, 'session')}"
     show(
-        heading(
-            "Simulated cost",
-            f"{plural(simulation.requests, 'request')} in {plural(simulation.sessions, 'session')}",
-        ),
-        table("policy,>cost,>ratio,>prompt,>hits,>peak,>compactions,>folds,>read back", rows),
+        *(Text(one_line(str(warning)), "yellow") for warning in simulation.warnings),
+        heading("Simulated cost", size),
+        table("policy,>cost,>ratio,>compactions,>prompt,>peak,>folds,>read back,>if twice", rows),
     )
     if policies[0].series:
         _show_plots(simulation)
     show(
         "",
-        "Read back: the share of folded results that can be fetched before the saving is gone.",
+        "Read back: hidden results that the logged model went on to quote. The cost includes "
+        "fetching them. If twice: the cost if it needs as many again.",
         _calibration(simulation.calibration),
-        *simulation.notes,
+        *(one_line(str(note)) for note in simulation.notes if note not in simulation.warnings),
     )
-    if tuning:
+    if tuning and not simulation.calibration.is_far_off:
         gains = f"{tuning.tuned_gain:.1%} cheaper where tuned, "
         gains += f"{tuning.held_out_gain:.1%} where held out ({tuning.held_out})"
         show(
             heading("Tuning", gains),
             *tuning.commands or ["Keep your settings: nothing did better where held out."],
         )
+
+
+def show_savings(rows: Sequence[Saving], total: Saving, unit: Unit) -> None:
+    if not rows:
+        return show("Nothing yet. `fold-engine simulate` shows what fold-engine would save here.")
+    lines = (
+        (short_id(r.key), money(r.usd, unit), r.recalls, r.tokens, r.compactions_avoided)
+        for r in (*rows, total)
+    )
+    return show(
+        heading("Savings", "an estimate, against the same sessions under the host alone"),
+        table("session,>saved,>recalls,>room,>compactions avoided", lines),
+        "",
+        one_line(str(total.summary(unit))),
+    )
 
 
 def _show_plots(simulation: Simulation) -> None:
@@ -58,6 +79,6 @@ def _show_plots(simulation: Simulation) -> None:
 def _calibration(check: Calibration) -> str:
     if check.prompt_tokens_error is None:
         return "The logs hold no usage to check the cost model against."
-    cost = "" if check.usd_error is None else f" and {check.usd_error:+.1%} in dollars"
-    tokens = f"{check.prompt_tokens_error:+.1%} in prompt tokens"
-    return f"Against the logs' recorded usage, this model is off by {tokens}{cost}."
+    cost = "" if check.usd_error is None else f", and {abs(check.usd_error):.1%} in dollars overall"
+    each = f"{check.request_error or 0:.1%} in a request's tokens"
+    return f"Against the logs' recorded usage, this model is off by {each}{cost}."

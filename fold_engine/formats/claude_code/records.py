@@ -21,6 +21,7 @@ _NOT_TYPED = (
     "<system-reminder",
     INTERRUPTED,
 )
+_CHANGES = ("compact_boundary", "microcompact_boundary", "local_command")
 # An attachment is data that is worded as it is sent. These fields are known to hold such words.
 _WORDS = (
     "content",
@@ -95,6 +96,11 @@ def is_typed(record: Json, blocks: list[Json]) -> bool:
     return first.get("type") != "tool_result" and not text(blocks[-1].get("text")).startswith(
         _NOT_TYPED
     )
+
+
+def is_notice(record: Json) -> bool:
+    """For the user's eyes alone: it changes no context."""
+    return record.get("type") == "system" and record.get("subtype") not in _CHANGES
 
 
 def usage_of(counts: Any) -> Usage | None:

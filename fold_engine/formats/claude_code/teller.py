@@ -21,17 +21,21 @@ _EMPTY = -1  # The end of a context that holds nothing.
 _LOCAL_MODEL = "<synthetic>"
 _TITLES = {"ai-title": "aiTitle", "custom-title": "customTitle"}
 _REMEMBERED_RESPONSES = 1000
+# A row's role is the id of its response, or one of these.
+_ASIDE = "#aside"  # Version 1.0 wrote its subagents into the main file.
+_STRAY = "#stray"  # It lies in a response's group, but hangs elsewhere in the tree.
 
 
 @define
 class Tree(Place):
     ends: dict[str, int] = Factory(dict)  # For each record, the node that its context ends with.
     results: dict[str, int] = Factory(dict)  # By call id.
-    responses: list[str] = Factory(list)  # The latest, so that one logged again is not billed.
+    responses: dict[str, int] = Factory(dict)  # The latest, so that a repeat is not billed.
     left: dict[str, int] = Factory(dict)  # Each node of an abandoned branch, to the one before it.
     landmark: list[int] = Factory(lambda: [0, 0])  # A seq and its offset, near the oldest of those.
     boundary: Json | None = None  # Of a compaction whose summary is still to come.
     model: str | None = None
+    named: bool = False  # By its user, which no generated title undoes.
     preamble: list[int] = Factory(lambda: [0, 0, 0, 0])  # Its two sizes, tool count and digest.
 
 
@@ -49,24 +53,32 @@ class ClaudeTeller(Teller):
         self._members: set[object] = set()
 
     def joins(self, group: list[Row], row: Row) -> bool:
-        record = row.record
-        if "uuid" not in record or self._is_aside(record):
+        record, kind = row.record, row.type
+        if record.get("isSidechain") is True and not self._is_subagent:
+            row.role = _ASIDE
             return True
-        if row.type == "progress" and not self.is_read(row):  # They can be many, and huge.
-            row.record = {"uuid": record["uuid"], "parentUuid": record.get("parentUuid")}
-        if row.type == "assistant":
-            response = _response_id(row)
-            joins, self._response = response == self._response, response
+        if kind == "assistant":
+            row.role = _response_id(row)
+        if "uuid" not in record:
+            return True
+        if kind == "assistant":
+            joins, self._response = row.role == self._response, row.role
         else:
-            blocks = blocks_of(record) if row.type == "user" else []
-            is_result = bool(blocks) and blocks[0].get("type") == "tool_result"
-            parent = record.get("parentUuid")
-            follows = type(parent) is str and parent in self._members and self._response is not None
-            joins = (
-                is_result
-                or row.type == "progress"
-                or (follows and not records.is_typed(record, blocks))
-            )
+            parent, is_open = record.get("parentUuid"), self._response is not None
+            follows = is_open and type(parent) is str and parent in self._members
+            if kind == "user":
+                blocks = blocks_of(record)
+                is_result = bool(blocks) and blocks[0].get("type") == "tool_result"
+                joins = is_result or (follows and not records.is_typed(record, blocks))
+            elif kind == "progress" or (is_open and records.is_notice(record)):
+                if kind == "progress" and not self.is_read(row):  # They can be many, and huge.
+                    row.record = {"uuid": record["uuid"], "parentUuid": parent}
+                if not follows:
+                    row.role = _STRAY
+                    return True
+                joins = True
+            else:
+                joins = follows
             self._response = self._response if joins else None
         if not joins:
             self._members = set()
@@ -77,19 +89,23 @@ class ClaudeTeller(Teller):
         responses: dict[str, list[Row]] = {}
         for row in group:
             if row.type == "assistant":
-                responses.setdefault(_response_id(row), []).append(row)
+                name = _response_id(row) if row.role == _ASIDE else row.role
+                responses.setdefault(name, []).append(row)
         tree, answer, has_calls = self.place, None, False
         for row in group:
             record = row.record
             if row.type == "assistant":
-                lines = responses[_response_id(row)]
-                if self._is_aside(record):
-                    self._side_call(row, lines)
+                if row.role == _ASIDE:
+                    self._side_call(row, responses[_response_id(row)])
                     continue
+                lines = responses[row.role]
                 if row is lines[0]:
                     answer, has_calls = row, self._respond(row, lines)
-                self._calls(row, lines)
-            elif self._is_aside(record):
+                if self.wants_calls:
+                    self._calls(row)
+                if row is lines[-1]:
+                    self._advice(row)
+            elif row.role == _ASIDE:
                 self.carry(row)
                 continue
             elif row.type == "user":
@@ -103,9 +119,11 @@ class ClaudeTeller(Teller):
 
     def _close(self, group: list[Row], has_calls: bool) -> None:
         """Parallel calls branch the tree, so whichever record comes next follows all of them."""
-        tree, last = self.place, group[-1]
-        names = (row.record.get("uuid") for row in group if not self._is_aside(row.record))
-        tree.ends |= dict.fromkeys(filter(None, map(text, names)), self._tip)
+        ends, tip, last = self.place.ends, self._tip, group[-1]
+        for row in group:
+            if row.role != _ASIDE and (name := text(row.record.get("uuid"))):
+                parent = text(row.record.get("parentUuid")) if row.role == _STRAY else ""
+                ends[name] = ends.get(parent, tip)
         self.end_step(last)
         if not has_calls:
             self.end_turn(last)
@@ -113,10 +131,6 @@ class ClaudeTeller(Teller):
     @property
     def _tip(self) -> int:
         return self.place.nodes[-1] if self.place.nodes else _EMPTY
-
-    def _is_aside(self, record: Json) -> bool:
-        """Version 1.0 wrote its subagents into the main file."""
-        return record.get("isSidechain") is True and not self._is_subagent
 
     def _end_after(self, record: Json) -> int:
         """For a record that adds nothing to the context."""
@@ -173,21 +187,23 @@ class ClaudeTeller(Teller):
         }
         is_copy = key in tree.responses
         if key and not is_copy:
-            tree.responses = [*tree.responses[-_REMEMBERED_RESPONSES:], key]
+            tree.responses[key] = row.seq
+            if len(tree.responses) > _REMEMBERED_RESPONSES:
+                del tree.responses[next(iter(tree.responses))]
         self.answer(row, said, model, _final_usage(lines), calls, key, is_copy=is_copy)
         return bool(calls)
 
-    def _calls(self, row: Row, lines: list[Row]) -> None:
-        blocks = blocks_of(row.record)
-        for index, block in enumerate(blocks, 1):
-            if block.get("type") == "tool_use" and self.wants_calls:
+    def _calls(self, row: Row) -> None:
+        for index, block in enumerate(blocks_of(row.record), 1):
+            if block.get("type") == "tool_use":
                 self.enter(row)
                 self.call(row, index, text(block.get("id")), part_of(block))
-        if row is lines[-1]:
-            for index, advice in enumerate(records.advisors(row.record), 1 + len(blocks)):
-                key = f"{_response_id(row)}/{index - len(blocks)}"
-                model = text(advice.get("model")) or None
-                self.emit(e.SideCall, row, row.seq + LEADING + index, model, usage_of(advice), key)
+
+    def _advice(self, row: Row) -> None:
+        for index, advice in enumerate(records.advisors(row.record), 1):
+            seq = row.seq + LEADING + len(blocks_of(row.record)) + index
+            model = text(advice.get("model")) or None
+            self.emit(e.SideCall, row, seq, model, usage_of(advice), f"{row.role}/{index}")
 
     def _side_call(self, row: Row, lines: list[Row]) -> None:
         model = text(fields(row.record.get("message")).get("model")) or None
@@ -246,8 +262,11 @@ class ClaudeTeller(Teller):
             if subtype == "local_command"
             else records.attached_words(attachment)
         )
-        if kind in _TITLES:
-            self.title(row, text(record.get(_TITLES[kind])))
+        if tree.named and kind in ("ai-title", "summary"):
+            self.carry(row)
+        elif kind in _TITLES:
+            self.title(row, title := text(record.get(_TITLES[kind])))
+            tree.named = kind == "custom-title" and bool(title)
         elif kind == "summary" and text(record.get("leafUuid")) in tree.ends:  # Else another's.
             self.title(row, text(record.get("summary")))
         elif subtype == "compact_boundary":
@@ -280,6 +299,7 @@ class ClaudeTeller(Teller):
                     row, index, said, "tool", replaces=(old, old)
                 )
                 tree.ends = {name: new if end == old else end for name, end in tree.ends.items()}
+                tree.left = {seq: new if end == old else end for seq, end in tree.left.items()}
 
     def _compact(self, row: Row, said: Said) -> None:
         tree, name = self.place, text(row.record.get("uuid")) or str(row.seq)

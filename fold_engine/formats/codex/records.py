@@ -29,11 +29,14 @@ _RECORDS: dict[str, Kind] = {
 _SUMMARIES = ("compaction", "compaction_summary")
 _INJECTED = re.compile(r"\s*(?:<(?!image\b)[a-z_ ]+>|# AGENTS\.md instructions)")
 _FAILED = re.compile(r'(?:Process exited with code |Exit code: |"exit_code":)-?[1-9]')
+_TRUNCATED = ("function_call_output", "custom_tool_call_output")
+_TRUNCATION_SLACK = 1.2  # Codex allows this much over the limit, for the JSON around an output.
 _STATUS_CHARS = 200  # An exit code stands at the start of an output, or in older ones at its end.
 
 
 def payload_of(record: Json) -> Json:
-    return fields(record.get("payload"))
+    payload = record.get("payload")
+    return payload if type(payload) is dict else {}
 
 
 def parts_in(record: Json) -> int:
@@ -76,12 +79,22 @@ def parts_of(item: Json) -> tuple[Part, ...]:
     return _content(item.get("content"))
 
 
-def said_by(item: Json) -> Said:
+def said_by(item: Json, output_limit: int = 0) -> Said:
     if item_kind(item) != "output":
         return Said(text(item.get("role")) or "user", parts_of(item), item)
     parts = _content(item.get("output", item.get("tools"))) or (Part("text"),)
     status = parts[0].text[:_STATUS_CHARS] + parts[0].text[-_STATUS_CHARS // 3 :]
-    return Said("tool", parts, item, text(item.get("call_id")), bool(_FAILED.search(status)))
+    failed, unsent = bool(_FAILED.search(status)), 0
+    if output_limit and item["type"] in _TRUNCATED:
+        unsent = max(0, sum([len(part.text) for part in parts]) // 4 - output_limit)
+    return Said("tool", parts, item, text(item.get("call_id")), failed, unsent)
+
+
+def output_limit_of(context: Json) -> int:
+    """How many tokens of a tool's output the model is sent, or 0 if the log does not say."""
+    policy = fields(context.get("truncation_policy"))
+    share = {"tokens": 1, "bytes": 1 / 4}.get(text(policy.get("mode")), 0)
+    return round(count(policy.get("limit")) * share * _TRUNCATION_SLACK)
 
 
 def is_summary(item: Json) -> bool:
@@ -107,10 +120,9 @@ def usage_of(counts: Any) -> Usage | None:
 def total_of(row: Row) -> str:
     """The running totals of a `token_count`, or nothing if it has none."""
     total = fields(fields(payload_of(row.record).get("info")).get("total_token_usage"))
-    counts = [
-        count(total.get(name)) for name in ("input_tokens", "cached_input_tokens", "output_tokens")
-    ]
-    return "{}/{}/{}".format(*counts) if any(counts) else ""
+    prompt, output = count(total.get("input_tokens")), count(total.get("output_tokens"))
+    cached = count(total.get("cached_input_tokens"))
+    return f"{prompt}/{cached}/{output}" if prompt or cached or output else ""
 
 
 def preamble_of(meta: Json) -> tuple[str, list[Json]]:

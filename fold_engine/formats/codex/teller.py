@@ -23,7 +23,9 @@ class Thread(Place):
     copying: str = "unsure"  # In a fork: "unsure", "sure", or "" once its own records have begun.
     model: str | None = None
     window: int = 0
+    output_limit: int = 0
     announces_turns: bool = False
+    counts_follow: bool = False  # Then a count that follows no response had none.
     lead_in: int | None = None  # The first of the injected nodes that now end the surface.
     prompts: list[list[int]] = Factory(list)  # Each one's node, and where a rollback of it cuts.
 
@@ -35,7 +37,7 @@ class CodexTeller(Teller):
         super().__init__(wants)
         self.place, self._meta, self._fork = Thread(**remembered), meta, Fork.of(meta)
         self.place.family = self.place.family or _family(meta)
-        self._total = self.place.total
+        self._total, self._counts_follow = self.place.total, self.place.counts_follow
         self._opened_by: Kind = "other"
         self._holds: set[Kind] = set()
 
@@ -50,11 +52,12 @@ class CodexTeller(Teller):
         row.role = kind
         is_response = self._opened_by in ("said", "count", "receipt")
         if kind == "said":
-            joins = self._opened_by == "count" or (
+            joins = (self._opened_by == "count" and not self._counts_follow) or (
                 is_response and holds.isdisjoint(("count", "receipt"))
             )
         elif kind in ("count", "receipt"):
             joins = is_response and kind not in holds
+            self._counts_follow |= joins and kind == "count" and self._opened_by == "said"
         else:
             joins = kind != "boundary" and not (
                 kind == "input" and records.looks_typed(payload_of(row.record))
@@ -69,6 +72,7 @@ class CodexTeller(Teller):
         said = [row for row in group if row.role == "said"]
         counted = next((row for row in group if row.role == "count"), None)
         answer, has_calls = said[0] if said else counted, False
+        self.place.counts_follow |= counted is not None and group[0].role == "said"
         self.enter(group[0], dated=False)
         if self._fork and self.place.copying:
             self._end_of_copy(self._fork, group)
@@ -81,10 +85,11 @@ class CodexTeller(Teller):
             self.place.time = row.time or self.place.time
             if row is answer:
                 has_calls = self._respond(row, said, counted, group)
-            if row.role == "said":
+            if row.role == "said" and self.wants_calls:
                 self._call(row)
             elif row.role == "output":
-                self.message(row, 0, records.said_by(payload_of(row.record)), "tool")
+                output = records.said_by(payload_of(row.record), self.place.output_limit)
+                self.message(row, 0, output, "tool")
             elif row.role == "input":
                 self._input(row, group)
             elif row.role == "receipt":
@@ -144,7 +149,7 @@ class CodexTeller(Teller):
 
     def _call(self, row: Row) -> None:
         item = payload_of(row.record)
-        if self.wants_calls and (name := text(item.get("call_id"))):
+        if name := text(item.get("call_id")):
             for part in records.parts_of(item)[:1]:
                 self.call(row, 1, name, part)
 
@@ -194,6 +199,8 @@ class CodexTeller(Teller):
 
     def _boundary(self, row: Row) -> None:
         thread, payload = self.place, payload_of(row.record)
+        if row.type == "turn_context":
+            thread.output_limit = records.output_limit_of(payload)
         match row.type if row.type != "event_msg" else payload.get("type"):
             case "compacted":
                 return self._compact(row)

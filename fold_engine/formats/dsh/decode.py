@@ -202,7 +202,8 @@ def _request_context(row: Json, raw: Json | bytes) -> e.Event:
 
 
 def _compaction_start(row: Json, raw: Json | bytes) -> e.Event:
-    return e.CompactionStart(row["type"], row["seq"], row["time"], raw, _compaction_id(row))
+    name, by_hand = _compaction_id(row), row["data"].get("turn", 0) is None
+    return e.CompactionStart(row["type"], row["seq"], row["time"], raw, name, by_hand)
 
 
 def _summary(row: Json, raw: Json | bytes) -> e.Event:

@@ -50,6 +50,7 @@ class _Encoder:
     def __init__(self, end: LogEnd, messages: dict[int, Message]) -> None:
         self.end, self.messages, self.next_seq = end, messages, end.next_seq
         self.records: list[Json] = []
+        self.at: Json = {}  # The step that a rewind has open.
         self.turn = end.turn if end.turn_open else None
 
     def write(self, edit: Edit) -> None:
@@ -93,35 +94,42 @@ class _Encoder:
     def rewind(self, edit: Rewind) -> None:
         """Each answer gets a step of its own, with its calls and their results."""
         self.open_turn()
-        self.emit("compaction/prune", _shadow(edit.span))
-        self.emit("user/message", self.copy(edit.nodes[0]), **_replacing(edit.span))
-        at: Json = {}
         calls: dict[str, Json] = {}
-        for node in edit.nodes[1:]:
-            if node.category == "assistant":
-                if at:
-                    self.emit("step/end", at)
-                at = {"turn": self.turn, "step": at.get("step", 0) + 1}
-                self.emit("step/start", at)
-                answer = self.copy(node)
-                calls = {b["id"]: b for b in answer["content"] if b["type"] == "tool-call"}
-                self.emit(
-                    "assistant/message", at | {"message": answer, "stream": []}, surfaceOp="append"
-                )
-            elif node.category == "tool":
-                call = calls[self.messages[node.seq].body.logged["toolCallId"]]
+        offloads = []
+        for node in edit.nodes:
+            old = self.messages[node.seq]
+            if old.type != "user/message" and (node.category == "assistant" or not self.at):
+                self.next_step()
+            place: Json = (
+                _replacing(edit.span) if node is edit.nodes[0] else {"surfaceOp": "append"}
+            )
+            if node is edit.nodes[0]:
+                self.emit("compaction/prune", _shadow(edit.span))
+            if node.category == "tool":
+                call = calls[old.body.logged["toolCallId"]]
                 asked = {"callId": call["id"], "name": call["name"], "arguments": call["arguments"]}
-                cited = [self.emit("tool/call", at | asked)]
-                self.emit(
-                    "tool/result",
-                    at | {"message": self.copy(node)},
-                    sourceEventSeqs=cited,
-                    surfaceOp="append",
-                )
-            else:
-                self.emit("user/message", self.copy(node), surfaceOp="append")
-        if at:
-            self.emit("step/end", at)
+                place["sourceEventSeqs"] = [self.emit("tool/call", self.at | asked)]
+            message = self.copy(node)
+            data = message if old.type == "user/message" else self.at | {"message": message}
+            if node.category == "assistant":
+                calls = {b["id"]: b for b in message["content"] if b["type"] == "tool-call"}
+                data["stream"] = []
+            elif "headerSeq" in old.raw["data"]:  # Where the tools that it adds are defined.
+                data["headerSeq"] = old.raw["data"]["headerSeq"]
+            seq = self.emit(old.type, data, **place)
+            offloads += [{"seq": seq, "imageIndexes": sorted(node.offloaded)}] * bool(
+                node.offloaded
+            )
+        if offloads:
+            self.emit("image/offload", {"targets": offloads})
+        if self.at:
+            self.emit("step/end", self.at)
+
+    def next_step(self) -> None:
+        if self.at:
+            self.emit("step/end", self.at)
+        self.at = {"turn": self.turn, "step": self.at.get("step", 0) + 1}
+        self.emit("step/start", self.at)
 
     def copy(self, node: Node) -> Json:
         old = self.messages[node.seq]

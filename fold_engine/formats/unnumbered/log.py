@@ -100,7 +100,7 @@ class UnnumberedLog(Log):
         return found
 
     def messages(self, seqs: Iterable[int], index: Index) -> dict[int, Message]:
-        """A teller that remembers nothing gives the same messages under the same seqs."""
+        """A teller that remembers nothing gives the same bodies under the same seqs."""
         found: dict[int, Message] = {}
         for (first, offset), wanted in by_place(seqs, index).items():
             teller = self.teller(lambda kind, _: False, {"looking_up": True})

@@ -32,6 +32,7 @@ class Said:
     logged: Json
     call_id: str = ""
     error: bool = False
+    unsent_tokens: int = 0  # Logged, but cut off before the model saw them.
 
     def body(self, message: e.Message) -> Body:
         return Body(self.role, self.parts, self.logged)
@@ -49,7 +50,12 @@ class Said:
             elif part.kind != "call":
                 chars += len(part.text)
                 preview = part.text or preview
-        return tokens if self.parts else 0, chars, preview[:PREVIEW_CHARS], images
+        return (
+            tokens - self.unsent_tokens if self.parts else 0,
+            chars,
+            preview[:PREVIEW_CHARS],
+            images,
+        )
 
 
 @define

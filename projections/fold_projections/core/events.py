@@ -256,6 +256,7 @@ class RequestContext(Event):
 @record
 class CompactionStart(Event):
     id: str
+    by_hand: bool = False  # Known to have been asked for, between turns.
 
 
 @record

@@ -9,6 +9,7 @@ from typing import cast
 from fold_projections.core.events import Copy
 from fold_projections.core.nodes import CATEGORIES, Category, Rewrite, RewriteKind
 
+OUR_PREFIX = "fold-engine"  # Of our compactions' ids, and of the sources of our messages.
 COPY_PREFIX = "fold-engine:copy:"
 
 TRUNCATION_PREFIX = "fold-engine-truncate-"

@@ -1,7 +1,8 @@
 """The values that describe what the model sees. `projections.surface` folds them."""
 
 from collections.abc import Iterator
-from itertools import chain
+from functools import cached_property
+from itertools import chain, takewhile
 from typing import Literal, get_args
 
 from attrs import field, frozen
@@ -65,6 +66,11 @@ class Chunk:
     def _index(self) -> dict[int, int]:
         return {node.seq: place for place, node in enumerate(self.nodes)}
 
+    @cached_property
+    def extent(self) -> tuple[int, int]:
+        """Its tokens, and its newest seq."""
+        return sum(node.tokens for node in self.nodes), max(self.places)
+
 
 class ImpossibleReplace(ValueError):
     """The node `start` is not on the surface; or, given an `end`, that stands before it."""
@@ -84,10 +90,25 @@ class Nodes:
     def __iter__(self) -> Iterator[Node]:
         return chain(*[chunk.nodes for chunk in self.chunks], self.tail)
 
+    def count(self) -> int:
+        return sum([len(chunk.nodes) for chunk in self.chunks]) + len(self.tail)
+
     def __reversed__(self) -> Iterator[Node]:
         yield from reversed(self.tail)
         for chunk in reversed(self.chunks):
             yield from reversed(chunk.nodes)
+
+    def tokens_before(self, seq: int) -> int:
+        """Of the nodes up to the first whose seq is this or newer."""
+        total = 0
+        rest = self.tail
+        for chunk in self.chunks:
+            tokens, newest = chunk.extent
+            if newest >= seq:
+                rest = chunk.nodes
+                break
+            total += tokens
+        return total + sum(node.tokens for node in takewhile(lambda node: node.seq < seq, rest))
 
     def append(self, node: Node) -> "Nodes":
         if len(self.tail) < CHUNK:

@@ -137,8 +137,11 @@ class Replaces:
             raise Fault("bad-replace", note("replace-uncited", seq=uncited[0]))
         if _takes_head(before, removed) and (event.category != "system" or len(removed) > 1):
             raise Fault("bad-replace", note("replace-takes-system-prompt"))
-        if self.claim and self.claim[0] == event.seq - 1 and self.claim[1] != event.replaces:
-            raise Fault("bad-replace", note("replace-unannounced"))
+        if self.claim and self.claim[0] == event.seq - 1:
+            if self.claim[1] != event.replaces:
+                raise Fault("bad-replace", note("replace-unannounced"))
+            if event.type == "system/message":
+                raise Fault("bad-replace", note("replace-announced-is-system"), since=4)
 
     def _cited(self, row: Json) -> Callable[[int], bool]:
         """Whether the event cites a seq."""

@@ -1,0 +1,109 @@
+"""What fold-engine has saved a session: its history against the same session under the host alone.
+
+Both go through the simulator's cost model, so that the model's errors mostly cancel.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import frozen
+
+from fold_engine.files import cache_home
+from fold_engine.formats import DSH
+from fold_engine.formats.discovery import read_header
+from fold_engine.formats.logfile import fingerprint
+from fold_engine.prices import PriceTable
+from fold_engine.runtime import codec
+from fold_engine.runtime.edition import edition
+from fold_engine.runtime.store import STORE_ERRORS, open_store
+from fold_engine.settings import Settings
+from fold_engine.simulator.contenders import host_alone
+from fold_engine.simulator.scenario import Scenario, simulate_log
+from fold_engine.simulator.survey import survey
+from fold_engine.text import Unit, digest, money
+from fold_engine.wording import Note, note
+
+
+@frozen
+class Saving:
+    """`tokens` is the room gained in the latest request. Any figure but `recalls` may be negative.
+
+    `recalls` counts what the model fetched back, by our tools or by reading a file again.
+    """
+
+    key: str
+    usd: float | None = 0.0
+    recalls: int = 0
+    tokens: int = 0
+    compactions_avoided: int = 0
+    unpriced_calls: int = 0
+    assumed_for: tuple[str, ...] = ()
+
+    @property
+    def is_nothing(self) -> bool:
+        return self == Saving(self.key)
+
+    def summary(self, unit: Unit) -> Note:
+        if self.is_nothing:
+            return note("saved-nothing")
+        code = (
+            "saved-unpriced" if self.usd is None else "saved-loss" if self.usd < 0 else "saved-gain"
+        )
+        assumed = note("price-assumed", providers=", ".join(self.assumed_for))
+        said = note(
+            code,
+            amount=money(abs(self.usd or 0), unit),
+            recalls=self.recalls,
+            tokens=self.tokens,
+            compactions=self.compactions_avoided,
+        )
+        return note("verbatim", text=f"{said} {assumed}") if self.assumed_for else said
+
+
+def total_of(rows: Sequence[Saving]) -> Saving:
+    priced = [row.usd for row in rows if row.usd is not None]
+    return Saving(
+        "total",
+        sum(priced, 0.0) if priced or not rows else None,
+        sum(row.recalls for row in rows),
+        sum(row.tokens for row in rows),
+        sum(row.compactions_avoided for row in rows),
+        sum(row.unpriced_calls for row in rows),
+        tuple(sorted({provider for row in rows for provider in row.assumed_for})),
+    )
+
+
+def saving_of(prices: PriceTable, path: Path) -> Saving:
+    """Worked out again only if the log or the prices have changed."""
+    key, store_file = digest(str(path.absolute())), cache_home() / "savings.mdb"
+    code = edition("simulator", "policies", "reports")
+    version = f"{code}/{prices.digest}/{fingerprint(path)}\n".encode()
+    with suppress(*STORE_ERRORS), open_store(store_file) as store:
+        if (saved := store.get(key)) and saved.startswith(version):
+            return codec.decode(saved.removeprefix(version), Saving)
+    saving = _worked_out(prices, path)
+    with suppress(*STORE_ERRORS), open_store(store_file) as store:
+        store.commit({key: version + codec.encode(saving, Saving)})
+    return saving
+
+
+def _worked_out(prices: PriceTable, path: Path) -> Saving:
+    if (header := read_header(path)) and header.agent != DSH:
+        return Saving(header.id)
+    seen = survey(path)
+    if not (seen.is_edited or seen.has_our_tools):
+        return Saving(seen.header.id)
+    scenario = Scenario(prices, Settings(), [host_alone(Settings())], follows_the_log=True)
+    simulated = simulate_log(scenario, path, seen)
+    (without,), actual, route = simulated.meters, simulated.modelled, seen.route
+    quote = prices.quote(route.provider, route.model, seen.header.created_at)
+    return Saving(
+        seen.header.id,
+        None if without.usd is None or actual.usd is None else without.usd - actual.usd,
+        seen.recalls,
+        without.last - actual.last,
+        without.compactions - actual.compactions,
+        actual.unpriced,
+        (route.provider or "",) if quote and quote.assumed else (),
+    )

@@ -1,0 +1,60 @@
+"""What a tool call is for, as far as its name and arguments say. A tool that is unknown names."""
+
+import re
+from typing import Literal
+
+from fold_projections.core.jsontext import Json, loads_or_none
+from fold_projections.core.marks import SPILL_FILE
+from fold_projections.core.values import record
+
+# `output` is whatever a command or a search happened to print. All the rest was asked for by name.
+Purpose = Literal["output", "named", "read", "write", "edit", "instructions", "recall"]
+
+_SHELLS = {"bash", "pwsh", "shell", "shell_command", "exec_command"}
+_SEARCHES = {"grep", "glob", "ls", "web_search", "websearch"}
+_INSTRUCTING = {"skill", "ask_user_question", "askuserquestion", "exit_plan_mode", "exitplanmode"}
+_INSTRUCTION_FILE = re.compile(r"\b(?:SKILL|AGENTS|CLAUDE)(?:\.\w+)?\.md\b|[/\\]skills[/\\]", re.I)
+_RECALL_TOOL = re.compile(r"recall|fold_(?:grep|list)$")
+_RECALL_COMMAND = re.compile(rf"fold[-_]engine\s+recall|fold_recall|{SPILL_FILE.pattern}")
+_RECALLED_SEQ = re.compile(r"""seq\W{1,6}(\d{1,15})|session-[0-9a-f]{12}[/\\]+(\d{1,15})-""")
+# Programs that print a file, or just the lines that were asked for.
+_PRINTS_A_FILE = re.compile(
+    r"\b(?:cat|sed|head|tail|awk|nl|less|more|bat|jq|type|gc|get-content|curl|wget)\s"
+    r"|\bgit\s+(?:show|diff|blame)\b",
+    re.I,
+)
+
+
+@record
+class Call:
+    """A read or a write has its `file`, a read of a part its `span`, and a recall its `seq`."""
+
+    purpose: Purpose
+    file: str | None = None
+    span: str = ""
+    seq: int | None = None
+
+
+def call_of(tool: str, arguments: str) -> Call:
+    name = tool.lower()
+    given = loads_or_none(arguments.encode(errors="replace"))
+    given = given if type(given) is dict else {}
+    file = str(given.get("file_path") or given.get("path") or "") or None
+    if name in ("write", "edit", "multiedit"):
+        return Call("write", file) if name == "write" else Call("edit")
+    if _RECALL_TOOL.search(name) or _RECALL_COMMAND.search(arguments):
+        found = _RECALLED_SEQ.search(arguments)
+        return Call("recall", seq=int(found[1] or found[2]) if found else None)
+    command = _command(given) if name in _SHELLS else ""
+    is_reading = name == "read" or given.get("command") == "view" or _PRINTS_A_FILE.search(command)
+    if name in _INSTRUCTING or (is_reading and _INSTRUCTION_FILE.search(file or command)):
+        return Call("instructions")
+    if name == "read":
+        span = [given.get(key) for key in ("offset", "limit", "pages")]
+        return Call("read", file, str(span) if any(span) else "")
+    return Call("output" if name in _SHELLS | _SEARCHES and not is_reading else "named")
+
+
+def _command(given: Json) -> str:
+    command = given.get("command") or given.get("cmd") or ""
+    return " ".join(map(str, command)) if type(command) is list else str(command)

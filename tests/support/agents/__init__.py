@@ -1,0 +1,1 @@
+"""Claude Code's and Codex's logs: builders, reference readers, and what their tests share."""
