@@ -12,6 +12,7 @@ from typing import BinaryIO, Generic, TypeVar
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.text import digest
+from fold_engine.wording import note
 
 T = TypeVar("T")
 
@@ -80,16 +81,16 @@ def read_text(path: Path) -> str | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except UnicodeDecodeError:
-        raise FoldEngineError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+        raise FoldEngineError(note("not-utf-8", path=path)) from None
     except OSError as error:
-        raise FoldEngineError(f"{path}: {error.strerror}.") from None
+        raise FoldEngineError(note("cannot-open", path=path, why=error.strerror)) from None
 
 
 def require_format(path: Path, found: object, known: int) -> None:
     if type(found) is int and found > known:
-        raise FoldEngineError(f"{path}: written by a newer fold-engine. Upgrade it.")
+        raise FoldEngineError(note("format-too-new", path=path))
     if found != known:
-        raise FoldEngineError(f"{path}: its format must be {known}, not {found!r}. Mend that.")
+        raise FoldEngineError(note("format-wrong", path=path, known=known, found=repr(found)))
 
 
 @contextmanager

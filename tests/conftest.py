@@ -60,3 +60,19 @@ def recorded(tmp_path_factory):
     from tests.support.host import record_long_session
 
     return record_long_session(tmp_path_factory.mktemp("recorded"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from tests.support.server import chromium
+
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    from tests.support.browsing import watched_page
+
+    with watched_page(browser) as opened:
+        yield opened

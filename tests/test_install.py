@@ -1,7 +1,7 @@
 import pytest
 
-from fold_engine.bridge.patch import our_row, without_row
 from fold_engine.files import data_home
+from fold_engine.formats.dsh.patch import our_row, without_row
 from fold_engine.formats.homes import dsh_home
 from tests.support.commands import run, run_json
 

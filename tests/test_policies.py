@@ -266,6 +266,15 @@ def test_when_a_handoff_is_due(window, live, point):
     assert due == point if point else isinstance(due, Note)
 
 
+def test_a_cut_that_names_its_end_takes_no_later_turn_and_nothing_once_that_has_left():
+    script, _ = turns(1, "a")
+    end = script.seqs[-1]
+    script.chat()
+    assert truncate.cut_now(situation(script), end)[0].span[-1].seq == end
+    script.compact()
+    assert truncate.cut_now(situation(script), end) == []
+
+
 def test_a_handoff_waits_for_the_turn_to_end_and_backs_off_after_a_failure():
     script, _ = turns(1, "x" * 400_000)
     on, failed = {"compact.auto": True}, compact.Failures(2, script.time)

@@ -80,6 +80,39 @@ def test_very_common_words_yield_to_a_rare_one_and_are_sought_together_before_ap
     assert sorted(hits_of("apple plum")) == [seqs[7], seqs[8], seqs[10]]
 
 
+def test_a_memory_and_the_exact_phrase_are_not_buried():
+    near = [f"rows expected, 3 expected, rows {n}" for n in range(40)]
+    script, seqs = hidden(*near, f"{'filler ' * 900} AssertionError: expected 3 rows, got 2")
+    in_home(script)
+    run("memory", "add", "The import is expected to give 3 rows")
+    assert hits_of("expected 3 rows")[:2] == [None, seqs[-1]]
+
+
+@pytest.mark.parametrize(
+    ("logged", "typed"), [("caf\xe9", "cafe\u0301"), ("cafe\u0301", "caf\xe9")]
+)
+def test_composed_and_decomposed_accents_match(logged, typed):
+    script, seqs = hidden(logged)
+    in_home(script)
+    assert hits(typed) == hits("--grep", typed) == seqs
+
+
+def test_an_interrupted_search_keeps_what_it_had_indexed(monkeypatch):
+    for number in range(3):
+        in_home(hidden("quokka", id=f"s{number}", time=number)[0])
+    monkeypatch.setattr(indexing, "_COMMIT_SECONDS", 0)
+    shares = []
+
+    def interrupt(done, total):
+        shares.append(done)
+        raise KeyboardInterrupt
+
+    for _ in range(3):
+        with pytest.raises(KeyboardInterrupt):
+            search("quokka", scope_of(None, Settings()), watch=interrupt)
+    assert (shares[0] < shares[-1], len(hits_of("quokka"))) == (True, 3)
+
+
 def test_an_exact_seq_or_id_wins_and_a_block_gives_its_range():
     script, (first, _) = hidden("plain", "7 7 7 seven")
     log = in_home(script)

@@ -7,7 +7,9 @@ from contextlib import closing
 import pytest
 
 import fold_engine
+from fold_engine.bridge.installer import install
 from fold_engine.dashboard.hub import IN_MEMORY, Hub
+from fold_engine.formats.synth import Recipe, write_log
 from fold_engine.settings.file import settings_path
 from tests.support.commands import COMMAND, run, run_json
 from tests.support.host import wait_until
@@ -134,7 +136,8 @@ def test_an_event_that_changes_no_view_is_not_pushed(served):
 
 
 def test_an_action_previews_then_applies_or_is_queued_if_a_host_holds_the_lock(served, host):
-    server, _, log = served
+    server, script, log = served
+    install(log.parent, None)
     assert server.json(f"{ONE}/actions", {"action": "fold"})["outcome"] == "preview"
     assert server.json(f"{ONE}/controls")["queued"] == []
     assert not log.with_name("session.lock").exists()
@@ -144,7 +147,9 @@ def test_an_action_previews_then_applies_or_is_queued_if_a_host_holds_the_lock(s
             server.json(f"{ONE}/actions", {"action": "truncate", "apply": True})["outcome"]
             == "queued"
         )
-    assert server.json(f"{ONE}/controls")["queued"] == [{"action": "truncate", "seq": None}]
+    assert server.json(f"{ONE}/controls")["queued"] == [
+        {"action": "truncate", "seq": script.seqs[-1]}
+    ]
     assert server.json(f"{ONE}/actions", {"action": "fold", "apply": True})["outcome"] == "applied"
     assert "fold-engine: folded" in json.dumps(host.next_request(log))
 
@@ -179,6 +184,43 @@ def test_settings_are_saved_only_over_the_version_that_was_shown(served):
     run("config", "set", "fold.keep_turns", 4)
     server.json("/api/settings", draft | {"values": {"fold.auto": False}}, 409)
     assert "auto" not in settings_path().read_text()
+
+
+def test_nothing_outside_the_served_folder_is_ever_listed(tmp_path):
+    busy_session(id="private").write(tmp_path / "private/x")
+    busy_session().write(tmp_path / "shared/x")
+    with Server.of(tmp_path / "shared") as server:
+        (tmp_path / "shared").touch()
+        busy_session(id="later").write(tmp_path / "shared/y")
+        wait_until(lambda: len(server.json("/api/sessions")["sessions"]) > 1)
+        assert {s["id"] for s in server.json("/api/sessions")["sessions"]} == {"session-1", "later"}
+
+
+def test_the_page_is_not_sent_again_what_it_has(tmp_path):
+    script = Script()
+    for _ in range(300):
+        script.chat()
+        script.compact(summary="words " * 40)
+    with Server.of(log := script.write(tmp_path)) as server:
+        first = server.json(f"{ONE}/state", {"pieces": []})
+        append(log, new_frame(script))
+        second = server.json(f"{ONE}/state", {"pieces": list(first["pieces"])})
+    assert len(json.dumps(second)) < len(json.dumps(first)) / 5
+    pieces = first["pieces"] | second["pieces"]
+    for view, field, names in second["lists"]:
+        second["views"][view][field] = [item for name in names for item in pieces[name]]
+    assert second["views"] == run_json("replay", log)["views"]
+
+
+def test_a_search_tells_its_progress_and_others_read_meanwhile(tmp_path):
+    write_log(tmp_path / "session.v4.jsonl.zstd", Recipe(2500, window=40_000))
+    busy_session().write(tmp_path / "a")
+    with Server.of(tmp_path) as server:
+        shares = []
+        while (found := server.json("/api/recall?q=refund"))["indexed"] < 1:
+            shares.append(found["indexed"])
+            assert server.json(f"{ONE}/messages/11")["text"]
+    assert (bool(shares), shares, found["has_more"]) == (True, sorted(set(shares)), True)
 
 
 def test_watch_and_the_python_api_give_the_same_updates(tmp_path):

@@ -1,10 +1,13 @@
 """Every code that the source names has words, and no words are left over."""
 
 import ast
+import re
 from pathlib import Path
 
+import pytest
+
 import fold_engine
-from fold_engine.wording import Audience, audience, catalog, note
+from fold_engine.wording import LANGUAGES, Audience, audience, catalog, note
 from tests.support.commands import run_json
 from tests.support.script import busy_session
 
@@ -15,6 +18,9 @@ BUILT_PREFIXES = (
     "advice-",
     "bad-log-at-",
     "handoff-",
+    "told-",
+    "expected-",
+    "consequence-",
     "no-dsh-",
     "no-claude-",
     "no-codex-",
@@ -31,6 +37,21 @@ def test_every_code_has_words():
 def test_all_words_are_used():
     strings = {node.value for node in NODES if isinstance(node, ast.Constant)}
     assert [code for code in WORDED - strings if not code.startswith(BUILT_PREFIXES)] == []
+
+
+def test_every_language_words_the_same_codes_with_the_same_values():
+    def values(language, table):
+        words = catalog(language)[table].items()
+        return {code: {*re.findall(r"\{(\w+)", text)} for code, text in words}
+
+    for table in ("says", "page"):
+        assert values("zh", table) == values("en", table)
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_no_words_for_the_page_speak_of_a_flag_or_a_command(language):
+    words = [*catalog(language)["says"].values(), *catalog(language)["page"].values()]
+    assert [text for text in words if re.search(r"--[a-z]|`fold-engine", text)] == []
 
 
 def test_a_note_is_worded_last_for_whoever_reads_it():

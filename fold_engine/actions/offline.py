@@ -1,18 +1,19 @@
 """Planning against a log file, and writing the plan if no host has the session open."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from attrs import frozen
 
+from fold_engine.actions import session_file
 from fold_engine.actions.compaction import Author
 from fold_engine.actions.model import Endpoint, after_conversation
 from fold_engine.actions.planning import Effect, Proposal, Session
 from fold_engine.clock import now_ms
 from fold_engine.errors import Refused
-from fold_engine.formats import open_log, require_dsh
+from fold_engine.formats import DSH, open_log, require_dsh
 from fold_engine.formats.archive import container
 from fold_engine.formats.dsh import writer
 from fold_engine.formats.dsh.audit import validate_log
@@ -20,10 +21,11 @@ from fold_engine.formats.dsh.format import RULES
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.homes import home_of
 from fold_engine.formats.logfile import Fingerprint, fingerprint
-from fold_engine.policies.intents import Cut
+from fold_engine.policies.intents import Cut, Rewind
+from fold_engine.policies.rewind import rewind
 from fold_engine.policies.situation import OBSERVERS, Situation, situation_of
 from fold_engine.runtime.context import sent_messages
-from fold_engine.runtime.replay import replay_log, source_of
+from fold_engine.runtime.replay import Replay, replay_log, source_of
 from fold_engine.settings import Settings
 from fold_engine.spill_files import SpillFolder, write_spills
 from fold_engine.wording import Note, note
@@ -43,6 +45,10 @@ class ClosedLog:
 
     def surface_at(self, seq: int) -> Surface:
         return replay_log(self.path, (), seq, cache=False).surface
+
+    def rewind(self) -> Sequence[Rewind]:
+        self.require_writable()
+        return rewind(self.session.situation.surface, self.session.messages, self.surface_at)
 
     def require_writable(self) -> None:
         if self.obstacle:
@@ -67,6 +73,8 @@ class ClosedLog:
             if moved or writer.newer_generation(self.path, NEWEST_FORMAT):
                 raise Refused(note("log-moved-on"))
             write_spills(proposal.plan.spills)
+            if any(isinstance(change, Cut | Rewind) for change in proposal.plan.changes):
+                session_file.drop_cuts(self.session.header.id)
             return writer.append(self.path, proposal.records)
 
     @contextmanager
@@ -116,6 +124,20 @@ def open_closed_log(path: Path, settings: Settings) -> ClosedLog:
     spill = SpillFolder.of(settings, home_of(path), header.id)
     session = Session(header, situation, source_of(replay).messages, validator, spill)
     return ClosedLog(path, session, _obstacle(path, situation), as_read)
+
+
+def action_on(replay: Replay, seq: int) -> str | None:
+    """What a user can do with this message, as the context now stands."""
+    if (replay.header.agent, replay.header.format) != (DSH, NEWEST_FORMAT):
+        return None
+    nodes = replay.surface.nodes
+    if seq == max((node.seq for node in nodes if node.category == "summary"), default=None):
+        return "rewind"
+    for node in nodes:
+        if seq in (node.seq, node.origin) and node.category == "tool":
+            is_short = node.rewrite and node.rewrite.kind != "restored"
+            return "unfold" if is_short else None if node.rich else "fold"
+    return None
 
 
 def _obstacle(path: Path, situation: Situation) -> Note | None:

@@ -29,7 +29,7 @@ Action = Literal["fold", "unfold", "truncate", "compact"]
 
 @frozen
 class Request:
-    """What a user asked for. A fold or an unfold with no `seq` takes all."""
+    """What a user asked for. `seq` is one result, or the last message to cut. None means all."""
 
     action: Action
     seq: int | None = None
@@ -49,13 +49,18 @@ class Change:
 
 @frozen
 class Effect:
-    """Estimates. Tokens are the surface's; `cache_lost_tokens` must be paid for in full again."""
+    """Estimates. `tokens` are the messages' alone, and `context` is the gauge.
+
+    `cache_lost_tokens` must be paid for in full again.
+    """
 
     tokens_before: int
     tokens_after: int
     cache_lost_tokens: int
     spilled_bytes: int
     changes: list[Change]
+    context_before: int
+    context_after: int
 
     @property
     def summary(self) -> Note:
@@ -65,14 +70,9 @@ class Effect:
         cache = note(
             "cache-lost" if self.cache_lost_tokens else "cache-kept", n=self.cache_lost_tokens
         )
-        sizes = {"before": self.tokens_before, "after": self.tokens_after, "by": abs(saved)}
-        code = (
-            "effect-adds"
-            if saved < 0
-            else "effect-spills"
-            if self.spilled_bytes
-            else "effect-saves"
-        )
+        sizes = {"before": self.context_before, "after": self.context_after, "by": abs(saved)}
+        gains = "effect-spills" if self.spilled_bytes else "effect-saves"
+        code = "effect-adds" if saved < 0 else gains
         return note(
             code, cache, count=len(self.changes), size=size_text(self.spilled_bytes), **sizes
         )
@@ -119,6 +119,8 @@ class Session:
             _cache_lost(before, after),
             sum(len(text.encode(errors="replace")) for text in plan.spills.values()),
             list(map(_change, plan.changes)),
+            before.surface.gauge,
+            after.surface.gauge,
         )
 
 
@@ -136,8 +138,8 @@ def decide(request: Request, situation: Situation) -> Sequence[Intent]:
             return fold.just_this(situation, seq)
         case Request("fold"):
             return fold.by_hand(situation)
-        case Request("truncate"):
-            return truncate.cut_now(situation)
+        case Request("truncate", through):
+            return truncate.cut_now(situation, through)
         case Request("unfold", None):
             return fold.unfold_all(situation.surface)
         case Request("unfold", int(seq)):

@@ -1,5 +1,7 @@
 """How a session's latest handoff is going, for any process to show. Disposable."""
 
+import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,7 +18,8 @@ from fold_engine.wording import Note, note
 
 Report = Callable[[Note], None]
 
-_LONGEST_MS = 3_600_000  # Three model calls time out sooner, so its process has died.
+_BEAT_SECONDS = 1
+_SILENCE_MS = 6000  # With no beat for this long, its process has died.
 
 
 @frozen
@@ -32,14 +35,16 @@ class Progress:
 def load(session: str) -> Progress | None:
     with suppress(OSError, ValueError, TypeError):
         found = codec.decode(_path(session).read_bytes(), Progress)
-        if found.state != "running" or now_ms() - found.started_at < _LONGEST_MS:
-            return found
+        beat = round(_path(session).stat().st_mtime * 1000)
+        if found.state == "running" and now_ms() - beat > _SILENCE_MS:
+            return Progress("failed", note("handoff-interrupted"), found.started_at, beat)
+        return found
     return None
 
 
 @contextmanager
 def tracking(session: str) -> Iterator[Report]:
-    latest = Progress("running", note("handoff-starting"), now_ms())
+    latest, ended = Progress("running", note("handoff-starting"), now_ms()), threading.Event()
 
     def save(**changes: Any) -> None:
         nonlocal latest
@@ -49,11 +54,20 @@ def tracking(session: str) -> Iterator[Report]:
             with replacing(_path(session), durable=False) as file:
                 file.write(codec.encode(latest, Progress))
 
+    def beat() -> None:
+        while not ended.wait(_BEAT_SECONDS):
+            with suppress(OSError):
+                os.utime(_path(session))
+
+    save()
+    threading.Thread(target=beat, daemon=True).start()
     try:
         yield lambda phase: save(phase=phase)
     except BaseException as error:
         save(state="failed", phase=note_of(error), ended_at=now_ms())
         raise
+    finally:
+        ended.set()
     save(state="done", ended_at=now_ms())
 
 

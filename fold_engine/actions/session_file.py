@@ -15,6 +15,7 @@ from fold_engine.policies.truncate import MAX_IDLE_HOURS, IdleCut
 from fold_engine.runtime.codec import to_json
 from fold_engine.settings import Settings
 from fold_engine.text import digest, local_time, plural
+from fold_engine.wording import note
 from fold_projections.activity import Activity
 from fold_projections.core.jsontext import dumps, loads
 
@@ -64,9 +65,7 @@ def load(session: str) -> SessionFile:
     try:
         stored = cattrs.structure(loads(text.encode()), SessionFile)
     except (ValueError, TypeError, cattrs.BaseValidationError):
-        raise FoldEngineError(
-            f"{path}: these session settings cannot be read. Mend or delete the file."
-        ) from None
+        raise FoldEngineError(note("session-file-broken", path=path)) from None
     require_format(path, stored.format, FORMAT)
     return stored
 
@@ -88,7 +87,7 @@ def switch_idle_cut(session: str, enabled: bool, typed_hours: str | float | None
     def change(stored: SessionFile) -> SessionFile:
         hours = stored.idle_cut.hours if typed_hours is None else _hours(typed_hours)
         if enabled and hours is None:
-            raise FoldEngineError("After how many idle hours? Add them, as in `on 4`.")
+            raise FoldEngineError(note("idle-hours-missing"))
         return evolve(stored, idle_cut=IdleCut(enabled, hours))
 
     _update(session, change)
@@ -115,11 +114,19 @@ def drop_queue(session: str) -> None:
         _update(session, lambda stored: evolve(stored, queued=()))
 
 
+def drop_cuts(session: str) -> None:
+    """One cut answers all that were asked for. A broken file holds none."""
+    with suppress(FoldEngineError):
+        for item in load(session).queued:
+            if item.request.action in ("truncate", "compact"):
+                dequeue(session, item.request)
+
+
 def _hours(typed: str | float) -> float:
     with suppress(ValueError):
         if 0 <= float(typed) <= MAX_IDLE_HOURS:
             return float(typed)
-    raise FoldEngineError(f"The hours must be a number from 0 to {MAX_IDLE_HOURS}, not {typed!r}.")
+    raise FoldEngineError(note("idle-hours-wrong", most=MAX_IDLE_HOURS, typed=typed))
 
 
 def _update(session: str, change: Callable[[SessionFile], SessionFile]) -> None:

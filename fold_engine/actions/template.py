@@ -27,6 +27,15 @@ def read_template(settings: Settings) -> str:
     return text if text.strip() else default_template(settings)
 
 
+def choose_template(text: str) -> None:
+    """One of ours, in any language, is not stored, so that it goes on following the language."""
+    ours = (path.read_text("utf-8") for path in Path(__file__).parent.glob("handoff.*.md"))
+    if text.strip() in ("", *map(str.strip, ours)):
+        template_path().unlink(missing_ok=True)
+    else:
+        save_template(text)
+
+
 def save_template(text: str) -> None:
     make_private_folder(data_home())
     with replacing(template_path().resolve()) as file:

@@ -19,6 +19,7 @@ from fold_engine.reports.savings import saving_of
 from fold_engine.settings.file import save_settings
 from fold_engine.settings.options import BadSetting, listing, option_named, spelled
 from fold_engine.text import plural
+from fold_engine.wording import note
 from fold_projections import fold_index
 from fold_projections.core.nodes import composition
 
@@ -81,7 +82,7 @@ def _config(live: Live, typed: str) -> str:
     if not value:
         return f"{key} = {spelled(option.read(live.settings))}"
     if option.file_only:
-        raise BadSetting(key, "can be changed only in the settings file")
+        raise BadSetting(key, note("setting-file-only"))
     return f"{key} = {spelled(option.read(save_settings({key: option.parse(value)})))}"
 
 

@@ -12,12 +12,12 @@ from typing import Literal
 from attrs import frozen
 
 from fold_engine.bridge.child import PROTOCOL
-from fold_engine.bridge.installer import SHIPPED_PLUGIN, patch_files
-from fold_engine.bridge.patch import BadPatch, our_row
+from fold_engine.bridge.installer import SHIPPED_PLUGIN
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import cache_home, make_private_folder, read_text
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.dsh.layout import generation
+from fold_engine.formats.dsh.patch import BadPatch, our_row, patch_files
 from fold_engine.formats.homes import ONLY_DSH
 from fold_engine.formats.walk import logs_under
 from fold_engine.prices import load_prices

@@ -81,9 +81,7 @@ def extract(live: Live, params: Json) -> None:
     said = (n.seq for n in surface.nodes if n.turn == params["turn"] and n.category != "tool")
     turn = extraction.Turn.of(params["turn"], list(live.messages(said).values()))
 
-    def ask(request: str) -> str:
-        return live.ask([("user", request)], extraction.ANSWER_TOKENS, after_context=False).text
-
+    ask = partial(live.ask, after_context=False)
     extraction.extract(
         live.mirror.header, turn, surface.route.model or "", ask, live.settings.memory
     )

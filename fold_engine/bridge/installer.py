@@ -5,20 +5,18 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from fold_engine.bridge.patch import ROW_ID, BadPatch, with_row, without_row
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import cache_home, data_home, make_private_folder, read_text, replacing
+from fold_engine.formats.dsh.patch import (
+    PATCH_NAME,
+    ROW_ID,
+    BadPatch,
+    patch_files,
+    with_row,
+    without_row,
+)
 
-PATCH_NAME = "cordis.patch.yml"
 SHIPPED_PLUGIN = Path(__file__).with_name("bridge.mjs")
-
-
-def patch_files(home: Path) -> list[Path]:
-    return [
-        path
-        for path in (home / PATCH_NAME, *sorted(home.glob(f"profiles/*/{PATCH_NAME}")))
-        if path.exists()
-    ]
 
 
 def install(home: Path, profile: str | None) -> Path:

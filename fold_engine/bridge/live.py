@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from attrs import Factory, define, frozen
 
+from fold_engine.actions import session_file
 from fold_engine.actions.compaction import Author
 from fold_engine.actions.planning import Effect, Session
 from fold_engine.bridge.wire import Host
@@ -122,6 +123,8 @@ class Live:
                 appended = self.host("append", {"records": proposal.records})
                 self.mirror.catch_up(self.host)
                 if appended:
+                    if any(isinstance(change, Cut) for change in proposal.plan.changes):
+                        session_file.drop_cuts(self.id)
                     return session.effect(proposal)
         return None
 

@@ -9,6 +9,7 @@ from fold_engine.actions import session_file
 from fold_engine.actions.compaction import foreseen, hand_off, handoff_cut, require_none_running
 from fold_engine.actions.offline import ClosedLog, open_closed_log
 from fold_engine.actions.planning import Effect, Request, decide, parse_request
+from fold_engine.actions.reach import why_no_idle_cut
 from fold_engine.actions.template import read_template
 from fold_engine.cli.options import agent_option, apply_option, json_option
 from fold_engine.cli.output import print_json, say, tell
@@ -18,7 +19,6 @@ from fold_engine.formats import require_dsh
 from fold_engine.formats.discovery import find_log
 from fold_engine.formats.homes import Agents
 from fold_engine.policies import compact as compact_policy
-from fold_engine.policies import rewind as rewind_policy
 from fold_engine.policies.fold import unfolded
 from fold_engine.policies.handoff import Reply, missing_sections
 from fold_engine.policies.intents import Intent
@@ -26,6 +26,7 @@ from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.replay import replay_log
 from fold_engine.settings import Settings, load_settings
 from fold_engine.text import plural
+from fold_engine.wording import note
 from fold_projections.activity import ACTIVITY
 from fold_projections.fold_index import FOLD_INDEX
 
@@ -92,6 +93,8 @@ def truncate(
     if switch != "status":
         session_file.switch_idle_cut(replay.header.id, switch == "on", hours)
     status = session_file.cut_status(replay.header.id, replay.view(ACTIVITY))
+    if status.enabled and (why := why_no_idle_cut(replay.path, replay.header, load_settings())):
+        tell(f"warning: {note('idle-cut-unattended', why)}")
     return print_json(to_json(status)) if as_json else say(str(status))
 
 
@@ -141,11 +144,7 @@ def compact(
 def rewind(session: str, apply: bool, as_json: bool) -> None:
     """Undo the latest compaction or truncation, and keep what came after."""
     log = open_closed_log(find_log(session), load_settings())
-    log.require_writable()
-    intents = rewind_policy.rewind(
-        log.session.situation.surface, log.session.messages, log.surface_at
-    )
-    _carry_out(log, intents, apply, as_json)
+    _carry_out(log, log.rewind(), apply, as_json)
 
 
 def _read_summary(path: Path, settings: Settings) -> str:

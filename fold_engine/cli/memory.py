@@ -5,13 +5,12 @@ from pathlib import Path
 import click
 from attrs import evolve
 
-from fold_engine.actions.model import Endpoint
+from fold_engine.actions.remembering import draw_memories
 from fold_engine.cli.options import json_option
 from fold_engine.cli.output import print_json, say, tell
 from fold_engine.formats.discovery import find_log
 from fold_engine.recall import extraction, journal
 from fold_engine.runtime.codec import to_json
-from fold_engine.runtime.replay import replay_log
 from fold_engine.settings import load_settings
 from fold_engine.text import local_time, one_line
 from fold_projections.memory import KINDS, Entry, Kind
@@ -62,7 +61,7 @@ def edit(name: str, text: str, kind: Kind | None, as_json: bool) -> None:
 @click.argument("names", nargs=-1, required=True, metavar="ID...")
 @json_option
 def forget(names: tuple[str, ...], as_json: bool) -> None:
-    """Delete entries from the journal and the search index."""
+    """Delete entries, with every earlier version."""
     journal.forget(names)
     tell(f"warning: {journal.FORGET_WARNING}")
     if as_json:
@@ -83,18 +82,7 @@ def export() -> None:
 @json_option
 def extract(session: str, as_json: bool) -> None:
     """Draw memories from a session. Calls a model once for each new turn."""
-    settings, replay = load_settings(), replay_log(find_log(session), ())
-    endpoint = Endpoint(settings.llm, replay.surface.route.model)
-
-    def ask(request: str) -> str:
-        return endpoint.ask([("user", request)], extraction.ANSWER_TOKENS).text
-
-    turns = extraction.finished_turns(replay.path)
-    found = (
-        extraction.extract(replay.header, turn, endpoint.model, ask, settings.memory)
-        for turn in turns
-    )
-    _show([entry for entries in found for entry in entries], as_json, "Nothing new to remember.")
+    _show(draw_memories(find_log(session), load_settings()), as_json, "Nothing new to remember.")
 
 
 def _show(entries: list[Entry], as_json: bool, if_none: str) -> None:

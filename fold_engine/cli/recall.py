@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from fold_engine.cli.options import AGENT_CHOICE, agent_option, json_option
-from fold_engine.cli.output import print_json, say, tell
+from fold_engine.cli.output import print_json, progress_bar, say, tell
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats import DSH
 from fold_engine.formats.discovery import find_log, session_id
@@ -54,10 +54,11 @@ def recall(
     scope = scope_of(where, load_settings(), agents)
     if seq is not None:
         return _show_original(one_log(scope), seq, line, limit or PAGE_LINES, as_json)
-    if needle:
-        hits = list(islice(grep(needle, scope.logs), limit or PAGE_LINES))
-    else:
-        hits = search(words, scope, limit=limit or 10, everything=everything)
+    with progress_bar("Indexing") as watch:
+        if needle:
+            hits = list(islice(grep(needle, scope.logs, watch), limit or PAGE_LINES))
+        else:
+            hits = search(words, scope, limit=limit or 10, everything=everything, watch=watch)
     if as_json:
         return print_json({"hits": to_json(hits)})
     from fold_engine.cli.render.recall import show_hits

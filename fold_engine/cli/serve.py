@@ -1,7 +1,6 @@
 """serve and watch."""
 
 import re
-import secrets
 from contextlib import closing
 
 import click
@@ -27,7 +26,12 @@ DEFAULT_PORT = 8347
     show_default=True,
     help="0 picks a free one.",
 )
-@click.option("--token", envvar="FOLD_ENGINE_TOKEN", show_envvar=True, help="[default: a new one]")
+@click.option(
+    "--token",
+    envvar="FOLD_ENGINE_TOKEN",
+    show_envvar=True,
+    help="[default: the one in serve.token]",
+)
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--allow-host", "hosts", multiple=True, metavar="NAME", help="Another name for it.")
 @projection_option
@@ -77,6 +81,7 @@ def run_server(
     extra: tuple[str, ...] = (),
 ) -> None:
     from fold_engine.dashboard.hub import Hub
+    from fold_engine.dashboard.security import lasting_token
     from fold_engine.dashboard.server import serve
 
     if token is not None and not re.fullmatch(r"[!-~]+", token):
@@ -85,7 +90,7 @@ def run_server(
         Hub(roots, [*installed(), *extra]),
         host,
         port,
-        token or secrets.token_urlsafe(24),
+        token or lasting_token(),
         hosts,
         lambda link: say(f"Open {link}\nCtrl-C stops it."),
     )

@@ -1,25 +1,26 @@
 """What the page loads on demand about one session."""
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 
-from anyio import to_process
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from fold_engine.dashboard.web import hub_of, json_route, number, session_of
-from fold_engine.formats import in_their_places
-from fold_engine.reports.cost.bill import cost_of
-from fold_engine.reports.cost.periods import Period
+from fold_engine.actions.offline import action_on
+from fold_engine.dashboard.web import apart, hub_of, json_route, number, session_of
+from fold_engine.errors import FoldEngineError
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.context import difference, previous_request
-from fold_engine.runtime.replay import replay_log, source_of
-from fold_engine.simulator.contenders import standard_policies
+from fold_engine.runtime.replay import replay_log, replay_or_salvage, source_of
+from fold_engine.simulator.contenders import adoption, standard_policies
 from fold_engine.simulator.report import summarise
 from fold_engine.simulator.scenario import Scenario, simulate_log
+from fold_engine.wording import note
 from fold_projections.core.jsontext import Json
 from fold_projections.core.nodes import Node, composition
 from fold_projections.core.tokens import OVERHEAD, json_tokens
+from fold_projections.timeline import TIMELINE
 
 
 async def context(request: Request) -> Json:
@@ -27,37 +28,26 @@ async def context(request: Request) -> Json:
 
 
 async def message(request: Request) -> Json:
-    return await asyncio.to_thread(_message, session_of(request).path, number(request, "seq") or 0)
-
-
-async def cost(request: Request) -> Json:
-    hub, session = hub_of(request), session_of(request)
-    await hub.open(session, replay=False)
-    logs, prices = hub.counted(hub.roster.family(session)), hub.prices.current()
-    by_day = cost_of(logs, ["day"], prices, Period())
-    by_model = cost_of(logs, ["model"], prices, Period())
-    return {**to_json(by_day), "models": to_json(by_model.rows)}
-
-
-async def audit(request: Request) -> Json:
-    found = await session_of(request).run_audit()
-    hub_of(request).changed.send()
-    if found is None:
-        raise HTTPException(404, "The session is gone.")
-    return {**to_json(*await asyncio.to_thread(in_their_places, [found.report]))}
+    """`action` is what can be done with it now."""
+    session, seq = session_of(request), number(request, "seq") or 0
+    await hub_of(request).open(session)
+    found = await asyncio.to_thread(_message, session.path, seq)
+    return found | {"action": session.replay and action_on(session.replay, seq)}
 
 
 async def simulation(request: Request) -> Json:
-    hub, window = hub_of(request), number(request, "window")
-    policies = standard_policies(hub.settings.current())
-    model = request.query_params.get("model")
-    scenario = Scenario(
-        hub.prices.current(), hub.settings.current(), policies, max(0, window or 0) or None, model
-    )
-    simulated = await to_process.run_sync(
-        simulate_log, scenario, session_of(request).path, cancellable=True
-    )
-    return {**to_json(summarise(policies, [simulated])), "models": scenario.prices.models}
+    """`adoptions` holds the settings that each policy would change."""
+    hub = hub_of(request)
+    settings, prices = hub.settings.current(), hub.prices.current()
+    window, compact_at = (max(0, number(request, n) or 0) or None for n in ("window", "compact_at"))
+    policies, model = standard_policies(settings), request.query_params.get("model") or None
+    scenario = Scenario(prices, settings, policies, window, model, compact_at)
+    simulated = await apart(hub.reporting, simulate_log, scenario, session_of(request).path)
+    return {
+        **to_json(summarise(policies, [simulated])),
+        "models": prices.models,
+        "adoptions": {policy.name: adoption(policy, settings) for policy in policies},
+    }
 
 
 def _context(path: Path, at: int | None) -> Json:
@@ -68,6 +58,7 @@ def _context(path: Path, at: int | None) -> Json:
     earlier = replay_log(path, (), previous_request(path, replay.as_of_seq))
     return {
         "as_of_seq": replay.as_of_seq,
+        "request": _request_after(path, replay.as_of_seq),
         "composition": composition(surface.tokens, surface.route),
         "window": surface.route.window,
         "system": preamble.system,
@@ -79,20 +70,27 @@ def _context(path: Path, at: int | None) -> Json:
     }
 
 
+def _request_after(path: Path, seq: int) -> Json | None:
+    """None unless the next event is an answer, so that this context was sent."""
+    with suppress(FoldEngineError):
+        requests = replay_log(path, [TIMELINE], seq + 1).view(TIMELINE).requests
+        if requests and requests[-1].seq == seq + 1:
+            return {**to_json(requests[-1])}
+    return None
+
+
 def _message(path: Path, seq: int) -> Json:
     """One message's text, and the nodes that it hid."""
-    if not (event := source_of(replay_log(path, (), seq)).messages([seq]).get(seq)):
-        raise HTTPException(404, f"Seq {seq} is not a message.")
+    if not (event := source_of(replay_or_salvage(path, (), seq)).messages([seq]).get(seq)):
+        raise HTTPException(404, str(note("not-a-message", seq=seq)))
     hid: tuple[Node, ...] = ()
     if event.replaces:
-        hid = replay_log(path, (), seq - 1).surface.nodes.between(*event.replaces)
+        hid = replay_or_salvage(path, (), seq - 1).surface.nodes.between(*event.replaces)
     return {"seq": seq, "text": event.body.readable, "hid": to_json(hid)}
 
 
 ROUTES = [
     json_route("GET", "/api/sessions/{id}/context", context),
     json_route("GET", "/api/sessions/{id}/messages/{seq}", message),
-    json_route("GET", "/api/sessions/{id}/cost", cost),
-    json_route("GET", "/api/sessions/{id}/audit", audit),
     json_route("GET", "/api/sessions/{id}/simulation", simulation),
 ]

@@ -43,7 +43,7 @@ async def sessions(request: Request) -> Json:
 async def views(request: Request) -> Json:
     session, at = session_of(request), number(request, "at")
     if at is None:
-        return _document(hub_of(request), await latest(request), session)
+        return document_of(hub_of(request), await latest(request), session)
     projections = hub_of(request).served()
     return replay_document(await asyncio.to_thread(replay_log, session.path, projections, at))
 
@@ -56,18 +56,18 @@ async def list_stream(request: Request) -> Response:
             await change.wait()
             await asyncio.sleep(_LIST_PACE_SECONDS)
 
-    return EventSourceResponse(
-        changes(hub_of(request)), sep="\n", send_timeout=_STALLED_CLIENT_SECONDS
-    )
+    return event_stream(changes(hub_of(request)))
 
 
 async def session_stream(request: Request) -> Response:
     hub = hub_of(request)
     if not (session := hub.roster.find(request.path_params["id"])):
         return json_response({"error": "There is no such session."}, 404)
-    return EventSourceResponse(
-        _updates(hub, session), sep="\n", send_timeout=_STALLED_CLIENT_SECONDS
-    )
+    return event_stream(_updates(hub, session))
+
+
+def event_stream(events: AsyncIterator[str | bytes]) -> Response:
+    return EventSourceResponse(events, sep="\n", send_timeout=_STALLED_CLIENT_SECONDS)
 
 
 async def metrics(request: Request) -> Response:
@@ -129,7 +129,7 @@ def _frame(hub: Hub, session: Followed) -> tuple[int, bytes]:
     if replay is None:
         return 0, _event(0, {"as_of_seq": None, "error": summary["error"], "summary": summary})
     if replay not in _frames or _frames[replay][2] != summary:
-        document = _document(hub, replay, session)
+        document = document_of(hub, replay, session)
         name = crc32(dumps(document | {"as_of_seq": None}))
         _frames[replay] = name, _event(name, document), summary
     return _frames[replay][:2]
@@ -142,7 +142,7 @@ def _event(name: int, document: Json) -> bytes:
     return b"id: %d\ndata: %b\n\n" % (name, data)
 
 
-def _document(hub: Hub, replay: Replay, session: Followed) -> Json:
+def document_of(hub: Hub, replay: Replay, session: Followed) -> Json:
     names = [projection.name for projection in hub.served()]
     return replay_document(narrowed(replay, names)) | {
         "summary": summary_of(hub, session, hub.prices.current())

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from anyio import to_process
@@ -33,12 +34,15 @@ _LARGE_LOG_BYTES = 4 << 20
 class Signal:
     """Wakes all who wait. Take `next` before reading the state, and no change is missed."""
 
+    _ticks = count(1)
+
     def __init__(self) -> None:
-        self.next = asyncio.Event()
+        self.next, self.tick = asyncio.Event(), 0
 
     def send(self) -> None:
+        """`tick` then exceeds that of every other signal."""
         self.next.set()
-        self.next = asyncio.Event()
+        self.next, self.tick = asyncio.Event(), next(self._ticks)
 
 
 class Followed:
@@ -48,6 +52,7 @@ class Followed:
         self.path, self.entry, self.audit = path, entry, audit
         self.header = entry.header if entry else read_header(path) or _no_header(path)
         self.mark = digest(str(slot_of(path)), 8)  # Tells two copies of a session apart.
+        self.verdict = audit.report if audit else None  # With what is wrong in its home, too.
         self.replay: Replay | None = None
         self.changed = Signal()
         self.clients = 0
@@ -116,7 +121,7 @@ class Followed:
         now = self.fingerprint()
         if now and not (self.audit and self.audit.fingerprint == now):
             report = await to_process.run_sync(audit_log, self.path, cancellable=True)
-            self.audit = Audit(report, now)
+            self.audit, self.verdict = Audit(report, now), report
         return self.audit
 
     async def _read(self, prices: PriceTable) -> None:

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import watchfiles
+from anyio import CapacityLimiter
 
 from fold_engine.catalog.copies import Counted, each_once
 from fold_engine.catalog.shelf import shelve, shelved
-from fold_engine.clock import now_ms
+from fold_engine.dashboard.auditor import audit_quiet, judge_places
 from fold_engine.dashboard.audits import load_audits, save_audits
 from fold_engine.dashboard.followed import Followed, Signal
 from fold_engine.dashboard.roster import Roster, Served
 from fold_engine.files import LastGood
-from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import Roots
 from fold_engine.formats.walk import slot_of
 from fold_engine.prices import PriceTable, load_prices
@@ -28,11 +28,10 @@ from fold_engine.settings.file import settings_path
 from fold_projections.core.contract import AnyProjection
 
 IN_MEMORY = 32  # Beside those that a client is streaming.
-QUIET_BEFORE_AUDIT_MS = 20_000
 
 _OWN_USE = ("activity",)
 _SHELVED_AT_ONCE = 100
-_AUDIT_PAUSE_SECONDS = 2
+_AUDIT_PAUSE_SECONDS = 1
 
 
 class Hub:
@@ -45,6 +44,8 @@ class Hub:
         self.served()  # Refuses a name that is taken.
         self.changed = Signal()
         self.stopping, self.loaded = asyncio.Event(), asyncio.Event()
+        # Each has processes of its own, so that neither holds up the reading of a log.
+        self.reporting, self.searching = CapacityLimiter(2), CapacityLimiter(1)
         self._place = Served(roots)
         self._in_memory: OrderedDict[Followed, bool] = OrderedDict()  # Whether it is replayed.
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -143,6 +144,11 @@ class Hub:
             self._rescan(path if is_folder else path.parent)
         return None
 
+    def rescan(self) -> None:
+        """For one who has just moved a file, and cannot wait for the watch."""
+        for place in self._place.watched:
+            self._rescan(place)
+
     def _rescan(self, place: Path) -> None:
         found = {slot_of(log): log for log in self._place.logs(place)}
         inside = (s for s in self._by_slot if self._place.is_one_log or s.is_relative_to(place))
@@ -181,27 +187,18 @@ class Hub:
     async def _load_then_audit(self) -> None:
         await self._catch_up(self.sessions)
         self.loaded.set()
+        judged = None
         while True:
             await asyncio.sleep(_AUDIT_PAUSE_SECONDS)
-            change = self.changed.next
-            if not await self._audit_quiet_sessions():
+            change, roster = self.changed.next, self.roster
+            if audited := await audit_quiet(self.sessions, self.changed):
+                self._save_audits()
+            if audited or roster is not judged:
+                judged = roster
+                with suppress(Exception):  # A file may go while its home is looked through.
+                    await judge_places(roster.sessions, self.changed)
+            if not any(session.is_audit_stale for session in roster.sessions):
                 await change.wait()
-
-    async def _audit_quiet_sessions(self) -> bool:
-        """Returns whether any audit was out of date."""
-        stale = [session for session in self.sessions if session.is_audit_stale]
-        audited = False
-        for session in stale:
-            with suppress(Exception):  # One bad log must never stop the others.
-                quiet_ms = now_ms() - container(session.path).stat().st_mtime * 1000
-                if not session.audit or abs(quiet_ms) > QUIET_BEFORE_AUDIT_MS:
-                    await session.run_audit()
-                    session.changed.send()
-                    self.changed.send()
-                    audited = True
-        if audited:
-            self._save_audits()
-        return bool(stale)
 
     def _save_audits(self) -> None:
         save_audits(self._place.first, (s.audit for s in self.roster.sessions if s.audit))

@@ -60,6 +60,9 @@ class Roster:
         name, _, mark = key.rpartition("~")
         return next((copy for copy in self._by_id.get(name, ()) if copy.mark == mark), None)
 
+    def at(self, path: str | None) -> Followed | None:
+        return next((session for session in self.sessions if str(session.path) == path), None)
+
     def family(self, session: Followed) -> Iterator[Followed]:
         """The session, its subagents, and theirs."""
         seen = {session.header.id}

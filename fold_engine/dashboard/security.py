@@ -1,13 +1,17 @@
 """Logs hold source code and secrets: who may ask, and what a page may load."""
 
+import re
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fold_engine.dashboard.web import json_response
+from fold_engine.errors import FoldEngineError
+from fold_engine.files import data_home, locked, read_text, replacing
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
@@ -19,6 +23,17 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
     "referrer-policy": "same-origin",
 }
+
+
+def lasting_token() -> str:
+    """The same at every start, so that open pages outlive a restart."""
+    path = data_home() / "serve.token"
+    with suppress(OSError, FoldEngineError), locked(path):
+        if not re.fullmatch(r"[\w-]{32}", read_text(path) or "", re.ASCII):
+            with replacing(path) as file:
+                file.write(secrets.token_urlsafe(24).encode())
+        return path.read_text("utf-8-sig")
+    return secrets.token_urlsafe(24)
 
 
 class Guard:

@@ -16,12 +16,23 @@ from starlette.responses import FileResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from fold_engine.dashboard import controls, details, feeds, preferences, remembering
+from fold_engine.dashboard import (
+    controls,
+    details,
+    feeds,
+    mending,
+    money,
+    preferences,
+    reading,
+    remembering,
+    updates,
+)
 from fold_engine.dashboard.hub import Hub
 from fold_engine.dashboard.security import Guard
 from fold_engine.errors import FoldEngineError
 
 _STATIC = Path(__file__).with_name("static")
+_PARTS = (feeds, updates, details, reading, money, mending, controls, preferences, remembering)
 
 
 def application(hub: Hub, token: str, hosts: Sequence[str] = ()) -> Starlette:
@@ -36,11 +47,7 @@ def application(hub: Hub, token: str, hosts: Sequence[str] = ()) -> Starlette:
         Route("/", lambda _: FileResponse(_STATIC / "index.html")),
         Route("/static/plotly.js", lambda _: FileResponse(_plotly())),
         Mount("/static", StaticFiles(directory=_STATIC)),
-        *feeds.ROUTES,
-        *details.ROUTES,
-        *controls.ROUTES,
-        *preferences.ROUTES,
-        *remembering.ROUTES,
+        *(route for part in _PARTS for route in part.ROUTES),
     ]
     app = Starlette(routes=routes, middleware=[Middleware(Guard, token, hosts)], lifespan=lifespan)
     app.state.hub = hub

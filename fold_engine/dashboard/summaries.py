@@ -21,9 +21,8 @@ def summary_of(hub: Hub, session: Followed, prices: PriceTable) -> Json:
 
 
 def audit_summary(session: Followed) -> Json | None:
-    if session.audit is None:
+    if (report := session.verdict) is None:
         return None
-    report = session.audit.report
     return {
         "opens_now": report.opens_now,
         "resumable": report.resumable,

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import cattrs
+from anyio import CapacityLimiter, to_process
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -12,8 +14,9 @@ from starlette.routing import Route
 
 from fold_engine.dashboard.followed import Followed
 from fold_engine.dashboard.hub import Hub
-from fold_engine.errors import BadLog, FoldEngineError, Refused
+from fold_engine.errors import BadLog, FoldEngineError, Refused, note_of
 from fold_engine.runtime.replay import Replay
+from fold_engine.wording import LANGUAGES, Audience, audience, note
 from fold_projections.core.jsontext import dumps, loads_or_none
 
 T = TypeVar("T")
@@ -23,15 +26,28 @@ MAX_BODY_BYTES = 1 << 20
 
 def json_route(method: str, path: str, answer: Callable[[Request], Awaitable[Any]]) -> Route:
     async def endpoint(request: Request) -> Response:
+        language = request.headers.get("x-page-language")
+        audience.set(Audience(language, "page") if language in LANGUAGES else Audience())
         try:
             return json_response(await answer(request))
         except (FoldEngineError, OSError) as error:
-            problem = {"error": str(error), "key": getattr(error, "key", None)}
+            problem = {"error": str(note_of(error)), "key": getattr(error, "key", None)}
             return json_response(problem, _status_of(error))
         except HTTPException as error:
             return json_response({"error": error.detail}, error.status_code)
 
     return Route(path, endpoint, methods=[method])
+
+
+async def apart(lane: CapacityLimiter, work: Callable[..., T], *arguments: Any) -> T:
+    """In another process, since long work on a thread would slow every other request."""
+    call = partial(_for_audience, audience.get(), work, *arguments)
+    return await to_process.run_sync(call, cancellable=True, limiter=lane)
+
+
+def _for_audience(reader: Audience, work: Callable[..., T], *arguments: Any) -> T:
+    audience.set(reader)
+    return work(*arguments)
 
 
 def json_response(document: object, status: int = 200) -> Response:
@@ -44,23 +60,27 @@ def hub_of(request: Request) -> Hub:
 
 
 def session_of(request: Request) -> Followed:
-    if session := hub_of(request).roster.find(request.path_params["id"]):
+    return session_named(request, request.path_params["id"])
+
+
+def session_named(request: Request, key: str) -> Followed:
+    if session := hub_of(request).roster.find(key):
         return session
-    raise HTTPException(404, "There is no such session.")
+    raise HTTPException(404, str(note("no-such-session")))
 
 
 async def latest(request: Request) -> Replay:
     session = session_of(request)
     await hub_of(request).open(session)
     if session.replay is None:
-        raise HTTPException(422, str(session.listed.error or "The session is gone."))
+        raise HTTPException(422, str(session.listed.error or note("no-such-session")))
     return session.replay
 
 
 def number(request: Request, name: str) -> int | None:
-    typed = request.path_params.get(name) or request.query_params.get(name)
+    typed = request.path_params.get(name) or request.query_params.get(name) or None
     if typed is not None and not re.fullmatch(r"-1|[0-9]{1,15}", typed):
-        raise HTTPException(400, f"{name} must be a whole number.")
+        raise HTTPException(400, str(note("not-a-number", name=name)))
     return None if typed is None else int(typed)
 
 
@@ -68,7 +88,7 @@ async def body_of(request: Request, shape: type[T]) -> T:
     data = b""
     async for part in request.stream():
         if len(data := data + part) > MAX_BODY_BYTES:
-            raise HTTPException(413, "The request is larger than 1 MiB.")
+            raise HTTPException(413, str(note("request-too-large")))
     try:
         return _STRICT.structure(loads_or_none(data), shape)
     except (cattrs.BaseValidationError, TypeError, ValueError) as error:

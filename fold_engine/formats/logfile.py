@@ -81,10 +81,12 @@ class LogFile:
         return Stamp(offset, self._checksum(offset), stat.st_size, _identity(stat), _changed(stat))
 
     def continues(self, stamp: Stamp) -> bool:
-        """Whether this is the stamped file, untouched or appended to."""
+        """Whether this is the stamped file untouched, or a longer one that starts as it did."""
         now = self._status()
-        untouched = (now.st_size, _changed(now)) == (stamp.size, stamp.changed)
-        if _identity(now) != stamp.identity or not (untouched or now.st_size > stamp.size):
+        untouched = (_identity(now), now.st_size, _changed(now)) == (
+            stamp.identity, stamp.size, stamp.changed
+        )  # fmt: skip
+        if not (untouched or now.st_size > stamp.size):
             return False
         if untouched and stamp.offset > _ALWAYS_CHECKED_BYTES:
             self._checksums[stamp.offset] = stamp.checksum

@@ -27,7 +27,8 @@ class IdleCut:
         return activity.active_at + round(self.hours * 3_600_000)
 
 
-def cut_now(situation: Situation) -> list[Cut]:
+def cut_now(situation: Situation, through: int | None = None) -> list[Cut]:
+    """With `through`, no further than that message, and not at all if it has left."""
     surface, activity = situation.surface, situation.activity
     nodes = tuple(surface.nodes)
     keep_from = len(nodes) - situation.settings.truncate.keep_recent_nodes
@@ -35,6 +36,9 @@ def cut_now(situation: Situation) -> list[Cut]:
         # Counted from the end, because a summary at the front may date from this turn too.
         earlier = [index for index, node in enumerate(nodes) if node.turn < surface.turn]
         keep_from = min(keep_from, max(earlier, default=-1) + 1)
+    if through is not None:
+        ends = (index + 1 for index, node in enumerate(nodes) if through in (node.seq, node.origin))
+        keep_from = min(keep_from, next(ends, 0))
     span = oldest_span(nodes, keep_from)
     is_only_our_note = all(
         node.category == "summary" and node.chars == len(NOTE) and NOTE.startswith(node.preview)

@@ -7,15 +7,21 @@ from typing import Any
 
 from attrs import evolve, frozen
 
+from fold_engine.errors import Refused
 from fold_engine.formats import open_log
+from fold_engine.policies import handoff
 from fold_engine.policies.memory import Projects
 from fold_engine.recall import journal
 from fold_engine.settings.definition import Memory
+from fold_engine.wording import note
 from fold_projections.core.events import Event, Header, Message, ToolResult, TurnEnd
 from fold_projections.core.jsontext import dumps, loads_or_none
 from fold_projections.memory import KINDS, Entry
 
-ANSWER_TOKENS = 4096
+# Takes the turns of a conversation, and the most tokens that the answer may have.
+Ask = Callable[[Sequence[handoff.Turn], int], handoff.Reply]
+
+_ANSWER_TOKENS = (4096, 32_768)  # A model that thinks can use up the first before it answers.
 
 _MESSAGE_CHARS, _TURN_CHARS = 4000, 24_000
 _SHORTEST_QUOTE = 4
@@ -57,9 +63,7 @@ def finished_turns(path: Path) -> Iterator[Turn]:
                 events.append(event)
 
 
-def extract(
-    header: Header, turn: Turn, model: str, ask: Callable[[str], str], settings: Memory
-) -> list[Entry]:
+def extract(header: Header, turn: Turn, model: str, ask: Ask, settings: Memory) -> list[Entry]:
     """The new entries. A subagent is skipped, because its prompts are not the user's."""
     said = [{"from": m.category, "text": m.body.text[:_MESSAGE_CHARS]} for m in turn.messages]
     is_short = not said or sum(len(item["text"]) for item in said) < settings.min_turn_chars
@@ -67,7 +71,9 @@ def extract(
         return []
     while len(said) > 2 and sum(len(item["text"]) for item in said) > _TURN_CHARS:
         del said[len(said) // 2]
-    answer = ask(_REQUEST.format(limit=settings.max_per_turn, turn=dumps(said).decode()))
+    answer = _whole_answer(
+        ask, _REQUEST.format(limit=settings.max_per_turn, turn=dumps(said).decode())
+    )
     prompts = " ".join(item["text"] for item in said if item["from"] == "human")
     found = list(_entries(answer, prompts))[: settings.max_per_turn]
     seqs = tuple(m.seq for m in turn.messages)
@@ -107,6 +113,15 @@ def _git(cwd: str, *arguments: str) -> str | None:
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
     return done.stdout.decode(errors="replace").strip().removesuffix("/.git") or None
+
+
+def _whole_answer(ask: Ask, request: str) -> str:
+    """Without one, the turn stays unmined."""
+    for limit in _ANSWER_TOKENS:
+        reply = ask([("user", request)], limit)
+        if reply.text.strip() and not reply.cut_off:
+            return reply.text
+    raise Refused(note("extraction-unanswered"))
 
 
 def _entries(answer: str, prompts: str) -> Iterator[Entry]:

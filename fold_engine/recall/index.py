@@ -15,19 +15,21 @@ from fold_engine.errors import FoldEngineError
 from fold_engine.files import cache_home, locked, replacing
 from fold_engine.recall.words import JOINERS, indexed_terms
 from fold_engine.runtime.edition import edition
+from fold_engine.wording import note
 
 T = TypeVar("T")
 
 _logger = logging.getLogger("fold_engine")
 
-MEMORIES = 0  # The source number under which memories are filed.
 
 _COMMON_TERM_DOCUMENTS = 5000
 _ALL = -1  # As a LIMIT.
 _MAX_TERMS = 64
 _RERANKED = 200
 _SCHEMA = f"""
-CREATE TABLE sources (number INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE, progress BLOB);
+CREATE TABLE sources (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE, outcome BLOB, progress BLOB
+);
 CREATE TABLE documents (
     id INTEGER PRIMARY KEY, source INTEGER, seq INTEGER, offset INTEGER, start INTEGER,
     time INTEGER, kind TEXT, tool TEXT, name TEXT, first INTEGER, last INTEGER, hidden INTEGER
@@ -66,32 +68,30 @@ class Document:
 
 
 class Index:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._run = connection.execute
-        connection.executescript("PRAGMA journal_mode=OFF; PRAGMA secure_delete=ON")
+    def __init__(self, connection: sqlite3.Connection, *, lasts: bool = False) -> None:
+        self._run, self.commit, self.lasts = connection.execute, connection.commit, lasts
+        connection.executescript("PRAGMA journal_mode=MEMORY; PRAGMA secure_delete=ON")
         if not self._run("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             connection.executescript(_SCHEMA)
 
-    def sources(self) -> dict[Path, int]:
-        return {
-            Path(os.fsdecode(path)): number
-            for path, number in self._run("SELECT path, number FROM sources")
-        }
+    def sources(self) -> dict[str, tuple[int, bytes | None]]:
+        """By path: its number, and its outcome if it was read to its end."""
+        rows = self._run("SELECT path, number, outcome FROM sources")
+        return {os.fsdecode(path): (number, outcome) for path, number, outcome in rows}
 
     def progress(self, path: Path) -> tuple[int, bytes | None]:
         """The source's number, and how far it has been indexed."""
-        find = ("SELECT number, progress FROM sources WHERE path = ?", [os.fsencode(path)])
-        if self._run(*find).fetchone() is None:
-            self._run("INSERT INTO sources (path) VALUES (?)", find[1])
-        number, progress = self._run(*find).fetchone()
-        return number, progress
-
-    def stored_progress(self, path: Path) -> bytes | None:
-        found = self._run("SELECT progress FROM sources WHERE path = ?", [os.fsencode(path)])
-        return next((progress for (progress,) in found), None)
+        name = [os.fsencode(path)]
+        self._run("INSERT OR IGNORE INTO sources (path) VALUES (?)", name)
+        found = self._run("SELECT number, progress FROM sources WHERE path = ?", name).fetchone()
+        return found[0], found[1]
 
     def set_progress(self, source: int, progress: bytes) -> None:
-        self._run("UPDATE sources SET progress = ? WHERE number = ?", [progress, source])
+        query = "UPDATE sources SET progress = ?, outcome = NULL WHERE number = ?"
+        self._run(query, [progress, source])
+
+    def set_outcome(self, source: int, outcome: bytes) -> None:
+        self._run("UPDATE sources SET outcome = ? WHERE number = ?", [outcome, source])
 
     def add(self, document: Document, text: str) -> None:
         terms, values = indexed_terms(text), astuple(document)
@@ -131,7 +131,13 @@ class Index:
         ]
 
     def search(
-        self, terms: Sequence[str], sources: Iterable[int], limit: int, *, everything: bool = False
+        self,
+        terms: Sequence[str],
+        sources: Iterable[int],
+        limit: int,
+        *,
+        everything: bool = False,
+        kind: str | None = None,
     ) -> list[tuple[Document, float]]:
         """By BM25, times the share of the terms that match.
 
@@ -142,7 +148,8 @@ class Index:
         query = (
             f"SELECT * FROM (SELECT id, -bm25(search) AS score, {_COLUMNS} FROM search "
             f"CROSS JOIN documents ON id = search.rowid WHERE search MATCH ? AND {_among(sources)} "
-            "AND hidden >= ? ORDER BY search.rowid DESC LIMIT ?) ORDER BY score DESC, id LIMIT ?"
+            "AND hidden >= ? AND kind = coalesce(?, kind) ORDER BY search.rowid DESC LIMIT ?) "
+            "ORDER BY score DESC, id LIMIT ?"
         )
         matches = {
             phrase: self._some_matches(phrase) for phrase in (f'"{t}"' for t in terms[:_MAX_TERMS])
@@ -155,7 +162,7 @@ class Index:
             " OR ".join(common): _COMMON_TERM_DOCUMENTS,
         }
         for expression in filter(None, attempts):
-            values = [expression, not everything, attempts[expression], limit + _RERANKED]
+            values = [expression, not everything, kind, attempts[expression], limit + _RERANKED]
             scored = [
                 (
                     Document(*place),
@@ -182,7 +189,7 @@ def with_index(work: Callable[[Index], T]) -> T:
         with closing(sqlite3.connect("")) as connection:
             return work(Index(connection))
     except sqlite3.DatabaseError as error:
-        raise FoldEngineError(f"There is no room for a search index ({error}).") from None
+        raise FoldEngineError(note("no-room-for-index", why=str(error))) from None
 
 
 def _with_shared_index(work: Callable[[Index], T]) -> T:
@@ -201,20 +208,29 @@ def _with_shared_index(work: Callable[[Index], T]) -> T:
         return _transaction(path, seal, work)
 
 
-def delete_index() -> None:
-    path, _ = _paths()
+def delete_foreign_index() -> None:
+    """Another release's may hold the words of memories."""
+    path, seal = _paths()
     with locked(path):
-        path.unlink(missing_ok=True)
+        if _read(seal) != _seal_of(path):
+            path.unlink(missing_ok=True)
 
 
 def _transaction(path: Path, seal: Path, work: Callable[[Index], T]) -> T:
-    with closing(sqlite3.connect(path)) as connection:
-        result = work(Index(connection))
-        connection.commit()
-    if (now := _seal_of(path)) != _read(seal):
-        with replacing(seal, durable=False) as file:
-            file.write(now)
-    return result
+    """What `work` has committed stays, even if it is then interrupted."""
+    is_sound = True
+    try:
+        with closing(sqlite3.connect(path)) as connection:
+            result = work(Index(connection, lasts=True))
+            connection.commit()
+            return result
+    except (sqlite3.DatabaseError, zstandard.ZstdError):
+        is_sound = False
+        raise
+    finally:
+        if is_sound and (now := _seal_of(path)) != _read(seal):
+            with replacing(seal, durable=False) as file:
+                file.write(now)
 
 
 def _paths() -> tuple[Path, Path]:

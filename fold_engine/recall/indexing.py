@@ -1,9 +1,10 @@
-"""Keeping the index level with the logs and the journal, reading only what is new."""
+"""Keeping the index level with the logs, reading only what is new."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from zlib import crc32
 
 from attrs import evolve, frozen
 
@@ -12,7 +13,7 @@ from fold_engine.formats import open_log
 from fold_engine.formats.archive import container
 from fold_engine.formats.contract import START, Position
 from fold_engine.formats.logfile import Fingerprint, Stamp, fingerprint
-from fold_engine.recall.index import MEMORIES, Document, Index
+from fold_engine.recall.index import Document, Index
 from fold_engine.runtime import codec
 from fold_engine.runtime.replay import placing_faults, warn_of_salvage
 from fold_engine.runtime.runner import Runner
@@ -20,10 +21,12 @@ from fold_engine.text import encodable
 from fold_engine.wording import Note
 from fold_projections.core.events import Event, Message, Rollback, ToolResult
 from fold_projections.core.nodes import Surface
-from fold_projections.memory import Entry
 from fold_projections.surface import SURFACE
 
-_logger = logging.getLogger("fold_engine")
+# Is told the bytes that are indexed, and all that are to be. If it raises, those stay indexed.
+Watcher = Callable[[int, int], None]
+
+_COMMIT_SECONDS = 0.7
 
 
 @frozen
@@ -32,79 +35,116 @@ class Progress:
 
     stamp: Stamp
     position: Position
-    fingerprint: Fingerprint
-    damage: Note | None  # What made us salvage the log.
-    surface: str  # Encoded apart, so that an unchanged log is checked without decoding it.
+    surface: Surface
+    salvaged: bool
 
 
 @frozen
 class Indexed:
-    path: Path
-    salvaged: bool
+    """A log with `damage` was salvaged, unless it also has a `failure`."""
+
+    path: str
+    fingerprint: Fingerprint | None
+    damage: Note | None = None
+    failure: Note | None = None
 
 
-def index_logs(index: Index, logs: Sequence[Path]) -> dict[int, Indexed]:
+class _Pace:
+    """Commits now and then, so that an interruption loses little."""
+
+    def __init__(self, index: Index, watch: Watcher | None, done: int, total: int) -> None:
+        self.done, self._index, self._watch, self._total = done, index, watch, total
+        self._last = time.monotonic()
+
+    @property
+    def is_due(self) -> bool:
+        return self._index.lasts and time.monotonic() - self._last >= _COMMIT_SECONDS
+
+    def commit(self, more: int = 0) -> None:
+        self._index.commit()
+        self._last = time.monotonic()
+        if self._watch:
+            self._watch(min(self.done + more, self._total), self._total)
+
+
+def index_logs(
+    index: Index, logs: Sequence[Path], watch: Watcher | None = None
+) -> dict[int, Indexed]:
     """Each log by its source number. A damaged one is searched as far as it could be read."""
-    index.forget(
-        [number for path, number in index.sources().items() if not container(path).exists()]
-    )
-    sources = {}
-    for path in logs:
-        try:
-            _index_or_salvage(index, path.resolve())
-        except FoldEngineError as error:
-            if len(logs) == 1 and path.resolve() not in index.sources():
-                raise
-            _logger.warning("%s", error)
-        sources[index.progress(path.resolve())[0]] = Indexed(path, _is_salvaged(index, path))
+    known, paths = index.sources(), {str(log.resolve()): log for log in logs}
+    unseen = known.keys() - paths.keys()
+    index.forget([known[path][0] for path in unseen if not container(Path(path)).exists()])
+    sources, stale, read = {}, [], codec.decoder(Indexed)
+    for path, log in paths.items():
+        number, outcome = known.get(path, (0, None))
+        if outcome and (last := read(outcome)).fingerprint == _fingerprint(log):
+            sources[number] = evolve(last, path=str(log))
+        else:
+            stale.append(path)
+    if stale:
+        sizes = {path: _size(log) for path, log in paths.items()}
+        total = sum(sizes.values())
+        pace = _Pace(index, watch, total - sum(map(sizes.__getitem__, stale)), total)
+        for path in stale:
+            found = _index_or_salvage(index, Path(path), pace)
+            number = index.progress(Path(path))[0]
+            index.set_outcome(number, codec.encode(found, Indexed))
+            sources[number] = evolve(found, path=str(paths[path]))
+            pace.done += sizes[path]
+            if pace.is_due:
+                pace.commit()
+    for found in sources.values():
+        if found.failure and len(logs) == 1:
+            raise FoldEngineError(found.failure)
+        if found.failure:
+            logging.getLogger("fold_engine").warning("%s", found.failure)
+        elif found.damage:
+            warn_of_salvage(BadLog(found.damage))
     return sources
 
 
-def index_memories(index: Index, entries: Mapping[str, Entry]) -> None:
-    """A memory's `offset` is a checksum of its text."""
-    wanted = {(e.id, crc32(encodable(e.text).encode())): e for e in entries.values()}
-    filed = {(found.name, found.offset) for found in index.find([MEMORIES], "source = ?", MEMORIES)}
-    for name, _ in filed - wanted.keys():
-        index.remove("source = ? AND name = ?", MEMORIES, name)
-    for (name, checksum), entry in wanted.items():
-        if (name, checksum) not in filed:
-            index.add(
-                Document(MEMORIES, None, checksum, 0, entry.time, "memory", name=name), entry.text
-            )
+def _fingerprint(log: Path) -> Fingerprint | None:
+    with suppress(OSError):
+        return fingerprint(log)
+    return None
 
 
-def _is_salvaged(index: Index, path: Path) -> bool:
-    stored = index.stored_progress(path.resolve())
-    return bool(stored and codec.decode(stored, Progress).damage)
+def _size(log: Path) -> int:
+    with suppress(OSError):
+        return container(log).stat().st_size
+    return 0
 
 
-def _index_or_salvage(index: Index, path: Path) -> None:
-    stored = index.stored_progress(path)
-    done = codec.decode(stored, Progress) if stored else None
-    if done and done.damage and done.fingerprint == fingerprint(path):
-        return warn_of_salvage(BadLog(done.damage))
+def _index_or_salvage(index: Index, path: Path, pace: _Pace) -> Indexed:
+    found = Indexed(str(path), _fingerprint(path))
     try:
-        return _index_log(index, path, None)
-    except BadLog as damage:
-        _index_log(index, path, damage.note)
-        return warn_of_salvage(damage)
+        try:
+            _index_log(index, path, pace, salvage=False)
+        except BadLog as damage:
+            found = evolve(found, damage=damage.note)
+            _index_log(index, path, pace, salvage=True)
+    except FoldEngineError as error:
+        return evolve(found, failure=error.note)
+    return found
 
 
-def _index_log(index: Index, path: Path, damage: Note | None) -> None:
-    with open_log(path, salvage=bool(damage)) as log, placing_faults(path):
+def _index_log(index: Index, path: Path, pace: _Pace, *, salvage: bool) -> None:
+    with open_log(path, salvage=salvage) as log, placing_faults(path):
         source, stored = index.progress(path)
         done = codec.decode(stored, Progress) if stored else None
-        if done and (damage or done.damage or not log.file.continues(done.stamp)):
+        if done and (salvage or done.salvaged or not log.file.continues(done.stamp)):
             index.forget([source])
             (source, _), done = index.progress(path), None
-        if done and done.stamp.size == log.file.stat.st_size:
-            return
-        states = {SURFACE.name: codec.decode(done.surface.encode(), Surface)} if done else {}
-        fold = Runner(log.header, (), states)
         if done:
             index.remove("source = ? AND seq >= ?", source, done.position.next_seq)
+        fold = Runner(log.header, (), {SURFACE.name: done.surface} if done else {})
         scan = log.scan(fold.wants, done.position if done else START)
         position, surface = scan.position, fold.surface
+
+        def mark() -> None:
+            progress = Progress(log.file.stamp(position.offset), position, surface, salvage)
+            index.set_progress(source, codec.encode(progress, Progress))
+
         try:
             for events in scan.blocks():
                 fold.feed(events)
@@ -112,15 +152,11 @@ def _index_log(index: Index, path: Path, damage: Note | None) -> None:
                     _index_event(index, source, position, event)
                 if scan.settled:
                     position, surface = scan.position, fold.surface
+                    if pace.is_due and not salvage:  # A salvage cannot be taken up again.
+                        mark()
+                        pace.commit(position.offset)
         finally:
-            progress = Progress(
-                log.file.stamp(position.offset),
-                position,
-                fingerprint(path),
-                damage,
-                codec.encode(surface, Surface).decode(),
-            )
-            index.set_progress(source, codec.encode(progress, Progress))
+            mark()
 
 
 def _index_event(index: Index, source: int, start: Position, event: Event) -> None:

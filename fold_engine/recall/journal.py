@@ -9,7 +9,7 @@ import cattrs
 from attrs import evolve
 
 from fold_engine.clock import now_ms
-from fold_engine.errors import FoldEngineError
+from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.files import (
     data_home,
     locked,
@@ -18,9 +18,10 @@ from fold_engine.files import (
     replacing,
     require_format,
 )
-from fold_engine.recall.index import delete_index
+from fold_engine.recall.index import delete_foreign_index
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.runner import Runner
+from fold_engine.wording import note
 from fold_projections.core.events import Event, Header
 from fold_projections.core.jsontext import Json, dumps, loads_or_none
 from fold_projections.memory import MEMORY, Entry, Kind, Memories, Mined, Remembered
@@ -51,8 +52,9 @@ def add(entries: Sequence[Entry], mined: tuple[str, int] | None = None) -> list[
     def change(rows: list[Json], memories: Memories) -> list[Json]:
         if mined in memories.mined:
             return rows
-        known = {_gist(entry) for entry in memories.entries.values()}
-        stored.extend({_gist(e): e for e in entries if _gist(e) not in known}.values())
+        likeness = _gist if mined else _wording  # What a person types differently is meant so.
+        known = set(map(likeness, memories.entries.values()))
+        stored.extend({likeness(e): e for e in entries if likeness(e) not in known}.values())
         marks = [_row("memory/mined", {"session": mined[0], "turn": mined[1]})] if mined else []
         return [*rows, *(_row("memory/entry", to_json(entry)) for entry in stored), *marks]
 
@@ -60,9 +62,13 @@ def add(entries: Sequence[Entry], mined: tuple[str, int] | None = None) -> list[
     return stored
 
 
-def edit(name: str, text: str, kind: Kind | None = None) -> None:
+def edit(
+    name: str, text: str, kind: Kind | None = None, *, based_on: tuple[Kind, str] | None = None
+) -> None:
     def change(rows: list[Json], memories: Memories) -> list[Json]:
         entry = _named(memories, name)
+        if based_on not in (None, (entry.kind, entry.text)):
+            raise Refused(note("memory-changed-meanwhile"))
         edited = evolve(entry, text=_checked(text), kind=kind or entry.kind, edited=True)
         return [*rows, _row("memory/entry", to_json(edited))]
 
@@ -70,7 +76,7 @@ def edit(name: str, text: str, kind: Kind | None = None) -> None:
 
 
 def forget(names: Sequence[str]) -> None:
-    """Every version of these entries leaves the journal and the index."""
+    """Every version of these entries leaves the journal."""
 
     def change(rows: list[Json], memories: Memories) -> list[Json]:
         gone = {_named(memories, name).id for name in names}
@@ -78,7 +84,7 @@ def forget(names: Sequence[str]) -> None:
         return [*kept, _row("memory/forgot", {})]
 
     _rewrite(change)
-    delete_index()
+    delete_foreign_index()
 
 
 def _rewrite(change: Callable[[list[Json], Memories], list[Json]]) -> None:
@@ -110,9 +116,7 @@ def _events(path: Path, text: str) -> Iterator[Event]:
         try:
             yield _event(number, row)
         except (LookupError, TypeError, ValueError, cattrs.BaseValidationError):
-            raise FoldEngineError(
-                f"{path}, line {number}: not a memory record. Mend or delete the line."
-            ) from None
+            raise FoldEngineError(note("memory-line-broken", path=path, line=number)) from None
 
 
 def _event(number: int, row: Json) -> Event:
@@ -131,15 +135,19 @@ def _row(kind: str, data: Json) -> Json:
 
 def _named(memories: Memories, name: str) -> Entry:
     if name not in memories.entries:
-        raise FoldEngineError(f"There is no memory {name!r}. `fold-engine memory list` shows them.")
+        raise FoldEngineError(note("no-such-memory", name=name))
     return memories.entries[name]
 
 
 def _checked(text: str) -> str:
     if not 0 < len(text.strip()) <= MAX_ENTRY_CHARS:
-        raise FoldEngineError(f"A memory must have 1 to {MAX_ENTRY_CHARS:,} characters.")
+        raise FoldEngineError(note("memory-length", most=MAX_ENTRY_CHARS))
     return text.strip()
 
 
-def _gist(entry: Entry) -> tuple[str | None, str]:
+def _wording(entry: Entry) -> object:
+    return entry.cwd, entry.kind, entry.text
+
+
+def _gist(entry: Entry) -> object:
     return entry.cwd, "".join(entry.text.casefold().split()).rstrip(".。")

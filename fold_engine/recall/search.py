@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
+from math import inf
 from pathlib import Path
+from typing import TypeVar
 
 from attrs import evolve, frozen
 
@@ -11,15 +13,20 @@ from fold_engine.clock import now_ms
 from fold_engine.formats import open_log
 from fold_engine.policies.memory import Projects, weight
 from fold_engine.recall import journal
-from fold_engine.recall.index import MEMORIES, Document, Index, with_index
-from fold_engine.recall.indexing import Indexed, index_logs, index_memories
-from fold_engine.recall.words import query_terms, snippet
+from fold_engine.recall.index import Document, Index, with_index
+from fold_engine.recall.indexing import Indexed, Watcher, index_logs
+from fold_engine.recall.memories import scores
+from fold_engine.recall.words import composed, indexed_terms, query_phrase, query_terms, snippet
 from fold_engine.settings.definition import Memory
 from fold_engine.text import encodable
 from fold_projections.memory import Entry
 
+Found = TypeVar("Found", bound=Document | Entry)
+
 _SEQ = re.compile(r"#?([0-9]{1,15})")
-_MEMORY_CANDIDATES = 200
+_RANKED_AT_ONCE = 400  # The same for several pages, so that their order holds.
+_LEADING_MEMORIES = 3
+_LATER_MEMORIES_AT = 7  # Still on the first page.
 _GREP_BATCH = 200
 
 
@@ -43,6 +50,7 @@ class Hit:
     id: str | None = None
     range: tuple[int, int] | None = None
     line: int | None = None
+    path: str | None = None
 
     @property
     def place(self) -> str:
@@ -51,68 +59,101 @@ class Hit:
         return f"#{self.seq}, line {self.line}" if self.line else f"#{self.seq}"
 
 
-def search(query: str, scope: Scope, *, limit: int = 10, everything: bool = False) -> list[Hit]:
-    query, now = encodable(query.strip()), now_ms()
-    terms, entries = query_terms(query), journal.read().entries
-    weights = {name: weight(e, scope.projects, scope.memory, now) for name, e in entries.items()}
+def search(
+    query: str,
+    scope: Scope,
+    *,
+    limit: int = 10,
+    skip: int = 0,
+    everything: bool = False,
+    kind: str | None = None,
+    watch: Watcher | None = None,
+) -> list[Hit]:
+    """An exact name first, then memories that fit well, the exact phrase, and all the rest."""
+    query = encodable(query.strip())
+    terms, phrase = query_terms(query), query_phrase(query)
+    fitting, loose = _memories(query, scope) if kind in (None, "memory") else ([], [])
 
-    def rank(index: Index) -> tuple[dict[int, Indexed], list[Document]]:
-        logs = index_logs(index, scope.logs)
-        index_memories(index, entries)
-        exact = index.find([*logs, MEMORIES], "name = ?", query)
+    def rank(index: Index) -> tuple[dict[int, Indexed], list[Document], list[Document]]:
+        logs = index_logs(index, scope.logs, watch)
+        exact = index.find(logs, "name = ?", query)
         if seq := _SEQ.fullmatch(query):
             exact += index.find(logs, "seq = ?", int(seq[1]))
-        # Twice the limit, because a fork repeats its parent's messages.
-        scored = index.search(terms, logs, 2 * limit, everything=everything)
-        for found, score in index.search(terms, [MEMORIES], _MEMORY_CANDIDATES) if entries else ():
-            scored.append((found, score * weights[found.name or ""]))
-        return logs, exact + [found for found, _ in sorted(scored, key=lambda pair: -pair[1])]
+        depth = _RANKED_AT_ONCE * (1 + 2 * (skip + limit) // _RANKED_AT_ONCE)
+        scored = (
+            index.search(some, logs, depth, everything=everything, kind=kind)
+            for some in ([phrase] if phrase else [], terms)
+        )
+        return logs, exact, [document for found in scored for document, _ in found]
 
-    logs, documents = with_index(rank)
-    allowed = (d for d in documents if d.source != MEMORIES or weights[d.name or ""])
+    logs, exact, matching = ({}, [], []) if kind == "memory" else with_index(rank)
+    ranked: list[Document | Entry] = [*exact, *fitting[:_LEADING_MEMORIES], *matching]
+    later = [*fitting[_LEADING_MEMORIES:], *loose]
+    order = list(_each_once(ranked))
+    order[_LATER_MEMORIES_AT:_LATER_MEMORIES_AT] = later[:_LEADING_MEMORIES]
     hits = []
-    for document in islice(_each_once(allowed), limit):
-        if document.source == MEMORIES:
-            hits.append(_memory_hit(entries[document.name or ""]))
+    for found in [*order, *later[_LEADING_MEMORIES:]][skip : skip + limit]:
+        if isinstance(found, Entry):
+            hits.append(_memory_hit(found))
         else:
-            texts = _texts(logs[document.source], [document])
-            hits += [_hit(session, document, snippet(text, terms)) for session, _, text in texts]
+            source = logs[found.source]
+            shown = [composed(query).lower(), *terms]
+            for session, _, text in _texts(source, [found]):
+                hits.append(_hit(source, session, found, snippet(text, shown)))
     return hits
 
 
-def grep(needle: str, logs: Sequence[Path]) -> Iterator[Hit]:
+def _memories(query: str, scope: Scope) -> tuple[list[Entry], list[Entry]]:
+    """Best first: those that hold most of the query's words, and those that hold some."""
+    entries, terms, now = journal.read().entries, query_terms(query), now_ms()
+    found = scores(entries, terms) | ({query: inf} if query in entries else {})
+    weights = {name: weight(entries[name], scope.projects, scope.memory, now) for name in found}
+    allowed = sorted(filter(weights.get, found), key=lambda name: -found[name] * weights[name])
+
+    def fits(name: str) -> bool:
+        held = set(indexed_terms(entries[name].text).split()).intersection(terms)
+        return name == query or 2 * len(held) > len(terms)
+
+    return [entries[n] for n in allowed if fits(n)], [entries[n] for n in allowed if not fits(n)]
+
+
+def grep(needle: str, logs: Sequence[Path], watch: Watcher | None = None) -> Iterator[Hit]:
     """Lines of hidden originals, newest first. `needle` is plain text, so it cannot hang."""
 
     def hidden(index: Index) -> tuple[dict[int, Indexed], list[Document]]:
-        sources = index_logs(index, logs)
+        sources = index_logs(index, logs, watch)
         return sources, index.find(sources, "hidden")
 
-    (sources, documents), lowered = with_index(hidden), needle.lower()
+    (sources, documents), lowered = with_index(hidden), composed(needle).lower()
     for source, group in groupby(_each_once(documents), lambda document: document.source):
         while batch := list(islice(group, _GREP_BATCH)):
             for session, document, text in _texts(sources[source], batch):
                 for number, line in enumerate(text.split("\n"), 1):
-                    if lowered in line.lower():
-                        yield evolve(_hit(session, document, snippet(line, [lowered])), line=number)
+                    if lowered in composed(line).lower():
+                        hit = _hit(sources[source], session, document, snippet(line, [lowered]))
+                        yield evolve(hit, line=number)
 
 
-def _each_once(documents: Iterable[Document]) -> Iterable[Document]:
-    first: dict[object, Document] = {}
-    for document in documents:
-        first.setdefault((document.seq, document.time, document.name), document)
+def _each_once(found: Iterable[Found]) -> Iterable[Found]:
+    """A fork repeats its parent's messages."""
+    first: dict[object, Found] = {}
+    for item in found:
+        first.setdefault(
+            item if isinstance(item, Entry) else (item.seq, item.time, item.name), item
+        )
     return first.values()
 
 
 def _texts(source: Indexed, documents: list[Document]) -> list[tuple[str, Document, str]]:
-    with open_log(source.path, salvage=source.salvaged) as log:
+    with open_log(Path(source.path), salvage=bool(source.damage)) as log:
         seqs = [d.seq for d in documents if d.seq is not None]
         found = log.messages(seqs, {d.start: d.offset for d in documents})
     return [(log.header.id, d, found[d.seq].body.readable) for d in documents if d.seq in found]
 
 
-def _hit(session: str, d: Document, text: str) -> Hit:
+def _hit(source: Indexed, session: str, d: Document, text: str) -> Hit:
     span = None if d.first is None or d.last is None else (d.first, d.last)
-    return Hit(session, d.seq, d.kind, d.tool, d.time, text, d.name, span)
+    return Hit(session, d.seq, d.kind, d.tool, d.time, text, d.name, span, path=source.path)
 
 
 def _memory_hit(entry: Entry) -> Hit:

@@ -1,8 +1,9 @@
 """Text as search terms: identifiers whole and by their parts, Chinese by character pairs."""
 
 import re
+import unicodedata
 from functools import lru_cache
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
 JOINERS = "_-./:"
 
@@ -17,22 +18,39 @@ _LONGEST_TERM = 120
 _SNIPPET_CHARS = 240
 
 
+def composed(text: str) -> str:
+    """An accent is typed as part of its letter on some systems, and after it on others."""
+    return unicodedata.normalize("NFC", text)
+
+
 def indexed_terms(text: str) -> str:
-    return " ".join(map(_indexed, _RUN.findall(text)))
+    return " ".join(map(_indexed, _RUN.findall(composed(text))))
 
 
 def query_terms(query: str) -> list[str]:
     """The most specific first. A single Chinese character is searched only if it stands alone."""
     terms = (
         term
-        for run in _RUN.findall(query)
+        for run in _RUN.findall(composed(query))
         for term in (_pairs(run) or [run] if _IS_HAN.match(run) else _whole_and_parts(run))
     )
     return sorted(dict.fromkeys(terms), key=len, reverse=True)
 
 
+def query_phrase(query: str) -> str | None:
+    """The terms that stand side by side in a text that holds the query word for word."""
+    runs = _RUN.findall(composed(query))
+    terms = (_pairs(run) if _IS_HAN.match(run) else _whole_and_parts(run) for run in runs)
+    return (
+        " ".join(chain.from_iterable(terms))
+        if len(runs) > 1 or len(query_terms(query)) > 1
+        else None
+    )
+
+
 def snippet(text: str, terms: list[str]) -> str:
     """The stretch of `text` that holds the most of the terms."""
+    text = composed(text)
     found = (re.finditer(re.escape(term), text, re.IGNORECASE) for term in terms)
     places = [match.start() for matches in found for match in islice(matches, 20)]
 

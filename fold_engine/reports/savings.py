@@ -50,7 +50,6 @@ class Saving:
         code = (
             "saved-unpriced" if self.usd is None else "saved-loss" if self.usd < 0 else "saved-gain"
         )
-        assumed = note("price-assumed", providers=", ".join(self.assumed_for))
         said = note(
             code,
             amount=money(abs(self.usd or 0), unit),
@@ -58,7 +57,8 @@ class Saving:
             tokens=self.tokens,
             compactions=self.compactions_avoided,
         )
-        return note("verbatim", text=f"{said} {assumed}") if self.assumed_for else said
+        assumed = note("price-assumed", said, providers=", ".join(self.assumed_for))
+        return assumed if self.assumed_for else said
 
 
 def total_of(rows: Sequence[Saving]) -> Saving:

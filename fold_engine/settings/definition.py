@@ -4,6 +4,7 @@ from typing import Literal
 
 from attrs import Factory, frozen
 
+from fold_engine.wording import note
 from fold_projections.activity import REMEMBERED_TURNS
 from fold_projections.core.values import option
 from fold_projections.ledger import Caps as LedgerCaps
@@ -92,7 +93,8 @@ class Folding:
     def __attrs_post_init__(self) -> None:
         least = self.head_chars + self.tail_chars + _STUB_NOTE_CHARS
         if self.threshold_chars <= least:
-            problem = f"must exceed head_chars + tail_chars + {_STUB_NOTE_CHARS}, which is {least}"
+            parts = f"head_chars + tail_chars + {_STUB_NOTE_CHARS}"
+            problem = note("must-exceed", other=parts, size=least)
             raise ValueError("fold.threshold_chars", problem)
 
 
@@ -111,7 +113,7 @@ class Arrival:
     def __attrs_post_init__(self) -> None:
         if (kept := self.head_chars + self.tail_chars) >= self.max_chars:
             raise ValueError(
-                "arrival.max_chars", f"must exceed head_chars + tail_chars, which is {kept}"
+                "arrival.max_chars", note("must-exceed", other="head_chars + tail_chars", size=kept)
             )
 
 
@@ -171,7 +173,7 @@ class Memory:
 
     def __attrs_post_init__(self) -> None:
         if self.min_per_turn > self.max_per_turn:
-            raise ValueError("memory.min_per_turn", "must not exceed max_per_turn")
+            raise ValueError("memory.min_per_turn", note("must-not-exceed", other="max_per_turn"))
 
 
 @frozen

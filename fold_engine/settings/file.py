@@ -9,7 +9,14 @@ from typing import Any
 from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.files import data_home, locked, read_text, replacing, require_format
 from fold_engine.settings.definition import Settings
-from fold_engine.settings.options import BadSetting, changed, option_named, options, suggestion
+from fold_engine.settings.options import (
+    BadSetting,
+    changed,
+    not_a_setting,
+    option_named,
+    options,
+    spelled,
+)
 from fold_engine.wording import note
 
 FORMAT = 1
@@ -40,12 +47,14 @@ def parse_settings(text: str) -> Settings:
         return Settings()
     values = _stored_values(text)
     for key in sorted(values.keys() - options().keys()):
-        _logger.warning("%s: %s is not a setting%s", settings_path(), key, suggestion(key))
+        _logger.warning("%s: %s", settings_path(), BadSetting(key, not_a_setting(key)))
         del values[key]
     try:
         return changed(Settings(), values)
     except BadSetting as error:
-        raise FoldEngineError(f"{settings_path()}{_line_of(text, error.key)}: {error}") from None
+        line, path = _line_of(text, error.key), settings_path()
+        code = "fault-at-line" if line else "fault-in-file"
+        raise FoldEngineError(note(code, error.note, path=path, line=line)) from None
 
 
 def save_settings(values: Mapping[str, Any], *, based_on: str | None = None) -> Settings:
@@ -75,13 +84,34 @@ def save_settings(values: Mapping[str, Any], *, based_on: str | None = None) -> 
     return settings
 
 
+def mend_settings(text: str) -> None:
+    """Puts `text` in a broken file's place, and that file beside it.
+
+    What only the file may set can be kept this way, but not brought in.
+    """
+    settings, path = parse_settings(text), settings_path().resolve()
+    with locked(path):
+        broken = path.read_bytes()
+        for option in options().values():
+            value = option.read(settings)
+            if option.file_only and value != option.default:
+                spellings = (f'"{value}"', f"'{value}'", spelled(value))
+                if not any(spelling.encode() in broken for spelling in spellings):
+                    raise BadSetting(option.key, note("setting-file-only"))
+        for target, data in ((path.with_suffix(".broken"), broken), (path, text.encode())):
+            with replacing(target) as file:
+                file.write(data)
+
+
 def _stored_values(text: str) -> dict[str, Any]:
     import tomllib
 
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise FoldEngineError(f"{settings_path()}: {error}. Mend or delete the file.") from None
+        raise FoldEngineError(
+            note("settings-not-toml", path=settings_path(), why=str(error))
+        ) from None
     require_format(settings_path(), document.pop("format", FORMAT), FORMAT)
     return dict(_flattened(document))
 
@@ -94,7 +124,7 @@ def _flattened(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield section, table
 
 
-def _line_of(text: str, key: str) -> str:
+def _line_of(text: str, key: str) -> int | None:
     section, name = key.split(".")
     found = re.search(rf"(?ms)(?:^\s*\[{section}\].*?^[ \t]*|^[ \t]*{section}\.){name}\s*=", text)
-    return f", line {text.count(chr(10), 0, found.end()) + 1}" if found else ""
+    return text.count("\n", 0, found.end()) + 1 if found else None

@@ -9,6 +9,7 @@ from attrs import frozen
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.settings.definition import Settings
+from fold_engine.wording import Note, note
 from fold_projections.core.jsontext import dumps
 
 Kind = Literal["switch", "integer", "number", "text", "choice", "list"]
@@ -17,12 +18,16 @@ _KINDS: dict[Any, Kind] = {bool: "switch", int: "integer", float: "number", str:
 
 
 class BadSetting(FoldEngineError):
-    def __init__(self, key: str, problem: str) -> None:
+    def __init__(self, key: str, problem: Note) -> None:
         super().__init__(key, problem)
         self.key, self.problem = key, problem
 
+    @property
+    def note(self) -> Note:
+        return note("bad-setting", self.problem, key=self.key)
+
     def __str__(self) -> str:
-        return f"{self.key} {self.problem}."
+        return str(self.note)
 
 
 @frozen
@@ -38,16 +43,10 @@ class Option:
     file_only: bool
 
     @property
-    def expected(self) -> str:
-        bounds = f" from {self.low:,} to {self.high:,}" if self.low is not None else ""
-        return {
-            "switch": "true or false",
-            "integer": f"a whole number{bounds}",
-            "number": f"a number{bounds}",
-            "text": "text",
-            "choice": f"one of {', '.join(self.choices)}",
-            "list": "a list of names",
-        }[self.kind]
+    def expected(self) -> Note:
+        if self.low is not None:
+            return note(f"expected-{self.kind}", low=self.low, high=self.high)
+        return note(f"expected-{self.kind}", choices=", ".join(self.choices))
 
     def check(self, value: Any) -> Any:
         """The value as the settings hold it."""
@@ -60,7 +59,7 @@ class Option:
             "list": isinstance(value, list | tuple) and all(type(v) is str for v in value),
         }[self.kind]
         if not fits or (self.low is not None and not self.low <= value <= self.high):
-            raise BadSetting(self.key, f"must be {self.expected}, not {value!r}")
+            raise BadSetting(self.key, note("setting-misfit", self.expected, value=repr(value)))
         return tuple(value) if self.kind == "list" else value
 
     def parse(self, typed: str) -> Any:
@@ -113,15 +112,15 @@ def spelled(value: object) -> str:
 
 def option_named(key: str) -> Option:
     if key not in options():
-        raise BadSetting(key, f"is not a setting{suggestion(key)}")
+        raise BadSetting(key, not_a_setting(key))
     return options()[key]
 
 
-def suggestion(key: str) -> str:
+def not_a_setting(key: str) -> Note:
     from difflib import get_close_matches
 
     close = get_close_matches(key, options(), 1, 0.5)
-    return f"; the nearest is {close[0]}" if close else "; `fold-engine config show` lists them"
+    return note("setting-misspelled", nearest=close[0]) if close else note("setting-unknown")
 
 
 def changed(settings: Settings, values: Mapping[str, Any]) -> Settings:
@@ -138,3 +137,19 @@ def changed(settings: Settings, values: Mapping[str, Any]) -> Settings:
             raise BadSetting(*error.args) from None
         settings = attrs.evolve(settings, **{section: part})
     return settings
+
+
+def problems(settings: Settings, values: Mapping[str, Any]) -> list[BadSetting]:
+    """All that `changed` would raise, if each were left out in turn."""
+    try:
+        changed(settings, values)
+    except BadSetting as error:
+        section = f"{error.key.partition('.')[0]}."
+        is_alone = error.key in values and error.problem.code.startswith("setting-")
+        rest = {
+            key: value
+            for key, value in values.items()
+            if not (key == error.key if is_alone else key.startswith(section))
+        }
+        return [error, *problems(settings, rest)]
+    return []

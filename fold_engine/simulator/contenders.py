@@ -4,7 +4,7 @@ from attrs import evolve, frozen
 
 from fold_engine.policies.truncate import IdleCut
 from fold_engine.settings import Settings
-from fold_engine.settings.options import changed
+from fold_engine.settings.options import changed, options
 
 _IDLE_HOURS = 4
 
@@ -24,6 +24,20 @@ def host_alone(settings: Settings) -> Policy:
     return Policy(
         "host", about, changed(Settings(provider=settings.provider), off), is_bridged=False
     )
+
+
+def adoption(policy: Policy, current: Settings) -> dict[str, object] | None:
+    """The settings to change for this policy. None if it is not a matter of settings."""
+    if policy.idle_cut.enabled:
+        return None
+    if policy.name == "current":
+        return {}
+    wanted = {
+        key: option.read(policy.settings)
+        for key, option in options().items()
+        if key.startswith(("fold.", "arrival.")) or key in ("compact.auto", "live.enabled")
+    }
+    return {key: value for key, value in wanted.items() if value != options()[key].read(current)}
 
 
 def as_set(name: str, settings: Settings) -> Policy:

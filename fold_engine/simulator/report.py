@@ -12,6 +12,7 @@ from fold_projections.core.events import Usage
 
 _NOTABLE_GAP = 0.25
 _FAR_OFF = 0.2
+LEAST_GAIN = 0.005
 
 
 @frozen
@@ -62,6 +63,7 @@ class Simulation:
     calibration: Calibration
     notes: list[Note]
     warnings: list[Note]  # Those of the notes that must be read first.
+    best: str | None  # The cheapest that settings can give, if the figures can be trusted.
 
 
 def summarise(policies: Sequence[Policy], logs: Iterable[Simulated]) -> Simulation:
@@ -95,7 +97,18 @@ def summarise(policies: Sequence[Policy], logs: Iterable[Simulated]) -> Simulati
         Calibration(modelled.usd, recorded.usd, usd_error, tokens_error, request_error, is_far_off),
         [*warnings, note("simulated"), *notes],
         warnings,
+        None if is_far_off else _best(policies, totals),
     )
+
+
+def _best(policies: Sequence[Policy], meters: Sequence[Meter]) -> str | None:
+    """No change is worth making for a rounding error."""
+    bills = {
+        policy.name: meter.usd * (1 - LEAST_GAIN * (policy.name == "current"))
+        for policy, meter in zip(policies, meters, strict=True)
+        if meter.usd and not policy.idle_cut.enabled
+    }
+    return min(bills, key=bills.__getitem__, default=None)
 
 
 def _outcome(policy: Policy, meter: Meter, baseline: Meter) -> Outcome:

@@ -10,6 +10,7 @@ from fold_engine.settings import Settings
 from fold_engine.settings.options import changed, option_named
 from fold_engine.simulator.contenders import Policy, as_set
 from fold_engine.simulator.meter import Meter
+from fold_engine.simulator.report import LEAST_GAIN
 from fold_engine.simulator.scenario import Simulated
 from fold_engine.wording import note
 
@@ -25,7 +26,6 @@ _CHOICES: dict[str, Sequence[Any]] = {
     "compact.auto": (False, True),
 }
 _ROUNDS = 4
-_LEAST_GAIN = 0.005
 _SESSIONS_TO_SPLIT = 4
 
 
@@ -60,7 +60,7 @@ def tune(current: Settings, simulate: Callable[[Sequence[Policy]], list[Simulate
             if value != option_named(key).read(settings)
         ]
         bill, step = min(zip(bills(steps), steps, strict=True), key=lambda pair: pair[0][0])
-        if bill[0] > best[0] * (1 - _LEAST_GAIN):
+        if bill[0] > best[0] * (1 - LEAST_GAIN):
             break
         best, chosen = bill, step
     held_out = (
@@ -70,7 +70,7 @@ def tune(current: Settings, simulate: Callable[[Sequence[Policy]], list[Simulate
     )
     gains = [1 - after / before for before, after in zip(start, best, strict=True)]
     lines = [f"fold-engine config set {key} {str(value).lower()}" for key, value in chosen.items()]
-    return Tuning(held_out, gains[0], gains[1], lines if gains[1] >= _LEAST_GAIN else [])
+    return Tuning(held_out, gains[0], gains[1], lines if gains[1] >= LEAST_GAIN else [])
 
 
 def _split(meters: Sequence[Meter]) -> tuple[float, float]:

@@ -15,6 +15,8 @@ from attrs import Factory, frozen
 
 from fold_engine.text import plural
 
+LANGUAGES = ("en", "zh")
+
 Value = str | int | float | None
 
 

@@ -16,7 +16,8 @@ def show_simulation(simulation: Simulation, tuning: Tuning | None, unit: Unit) -
     policies = simulation.policies
     rows = (
         (
-            p.name, money(p.usd, unit), p.relative and f"{p.relative:.2f}", p.compactions,
+            p.name + " (cheapest)" * (p.name == simulation.best),
+            money(p.usd, unit), p.relative and f"{p.relative:.2f}", p.compactions,
             short_count(p.prompt_tokens), short_count(p.peak_tokens), p.folds, p.read_backs,
             money(p.usd_if_twice, unit),
         )

@@ -1,26 +1,31 @@
 // The frame around every page, and the address: #/session/ID/TAB/REQUEST.
+import { address } from './address.js'
 import { takeToken } from './api.js'
 import { discardCharts } from './chart.js'
 import { button, fill, h } from './dom.js'
 import { language, t } from './language.js'
+import { listen } from './live.js'
+import { askForLink, showConnection } from './signin.js'
+import { costPage } from './views/bill.js'
 import { memoryPage } from './views/memory.js'
 import { searchPage } from './views/search.js'
 import { sessionPage } from './views/session.js'
 import { sessionsPage } from './views/sessions.js'
 import { settingsPage } from './views/settings.js'
 
-const MENU = { '': t('Sessions'), search: t('Search'), memory: t('Memory'), settings: t('Settings') }
-const PAGES = { '': sessionsPage, session: sessionPage, search: searchPage, memory: memoryPage, settings: settingsPage }
+const MENU = { '': t('Sessions'), cost: t('Cost'), search: t('Search'), memory: t('Memory'), settings: t('Settings') }
+const PAGES = { '': sessionsPage, session: sessionPage, cost: costPage, search: searchPage, memory: memoryPage, settings: settingsPage }
 
 const root = document.documentElement
 const main = document.querySelector('main')
 let shown
 
-function route() {
+function route(afresh) {
   takeToken()
-  const [name = '', subject, tab = 'context', request] = location.hash.slice(2).split('/').map(decodeURIComponent)
-  const place = JSON.stringify([name, subject, tab, localStorage.token])
-  if (place !== shown?.place) {
+  sessionStorage.place = location.hash || '#/'
+  const { name, subject, tab, seq } = address()
+  const place = JSON.stringify([name, subject, tab])
+  if (afresh || place !== shown?.place) {
     shown?.leaving.abort()
     discardCharts(main)
     document.title = 'fold-engine'
@@ -30,7 +35,7 @@ function route() {
     main.replaceChildren(page.element)
     drawHeader(name === 'session' ? '' : name)
   }
-  shown.page.choose?.(request ? Number(request) : null)
+  shown.page.choose?.(seq)
 }
 
 function drawHeader(current) {
@@ -51,5 +56,8 @@ function prefer(name, value) {
 
 root.lang = language
 root.dataset.theme = localStorage.theme ?? (matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light')
-addEventListener('hashchange', route)
+addEventListener('hashchange', () => route())
+addEventListener('signed-out', askForLink)
+addEventListener('signed-in', () => document.querySelector('#connection form') && (showConnection(false), route(true)))
 route()
+listen(showConnection)

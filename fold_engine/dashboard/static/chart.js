@@ -1,4 +1,5 @@
 // plotly.js, loaded on first use. It reads markup in labels, so log text goes through `plain`.
+const RETRY_MS = 2000
 let loading
 
 export const plain = text => String(text ?? '').replace(/&/g, '&amp;').replace(/</g, '&lt;').replace(/>/g, '&gt;')
@@ -6,7 +7,9 @@ export const colour = name => getComputedStyle(document.documentElement).getProp
 
 export async function draw(element, traces, { xaxis, yaxis, ...layout }) {
   await (loading ??= new Promise(onload => {
-    document.head.append(Object.assign(document.createElement('script'), { src: 'static/plotly.js', onload }))
+    const onerror = ({ target }) => (target.remove(), setTimeout(load, RETRY_MS))
+    const load = () => document.head.append(Object.assign(document.createElement('script'), { src: 'static/plotly.js', onload, onerror }))
+    load()
   }))
   const axis = { gridcolor: colour('line'), zerolinecolor: colour('line'), automargin: true }
   await Plotly.react(element, traces, {

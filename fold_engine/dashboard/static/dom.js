@@ -11,26 +11,31 @@ export function h(spec, ...rest) {
   return Object.assign(element, properties)
 }
 
-/** Replaces the children. Items with a `key` stay open, and keep the focus. */
+/** Replaces the children. An item with a `key` keeps the focus. */
 export function fill(parent, ...children) {
-  const keyed = () => [...parent.querySelectorAll('details, a, button')].filter(item => item.key)
-  const opened = new Map(keyed().filter(item => item.open).map(item => [item.key, item]))
-  const focused = document.activeElement?.closest('details, a, button')?.key
-  const hadFocus = parent.contains(document.activeElement)
+  const focused = parent.contains(document.activeElement) && document.activeElement.closest('details, a, button')?.key
   parent.replaceChildren(...present(children))
-  for (const item of keyed()) if (opened.has(item.key)) item.replaceWith(opened.get(item.key))
-  const target = hadFocus && focused && keyed().find(item => item.key === focused)
+  const target = focused && [...parent.querySelectorAll('details, a, button')].find(item => item.key === focused)
   if (target) (target.querySelector('summary') ?? target).focus({ preventScroll: true })
   return parent
 }
 
 /** Shows what `load` gives. If it is called again meanwhile, the later call wins. */
-export async function fillLater(parent, load) {
+export async function fillLater(parent, load, show = fill) {
   const mine = parent.loading = {}
   if (!parent.firstChild) fill(parent, note(t('Loading…')))
-  const content = await load().catch(failure)
-  if (parent.loading === mine) fill(parent, content)
+  const retry = error => button(t('Try again'), () => fillLater(parent, load, show), isPassing(error) ? '.retry' : '')
+  const content = await load().catch(error => [failure(error), retry(error)])
+  if (parent.loading === mine) show(parent, content)
 }
+
+/** As fillLater, for a request that changes something: it is never sent again unasked. */
+export async function report(parent, change) {
+  fill(parent, note(t('Working…')))
+  fill(parent, await change().catch(failure))
+}
+
+const isPassing = error => !error.status || error.status === 401 || error.status >= 500
 
 export const note = words => h('p.faint', words)
 export const failure = error => h('p.error', { role: 'alert' }, error.message)
@@ -40,7 +45,13 @@ export const badge = (label, style) => h(`span.badge.${style}`, label)
 
 export function table(headings, rows, style = '') {
   const head = h('tr', headings.map(heading => h('th', { scope: 'col' }, heading)))
-  return h('.scroll', h(`table${style}`, head, rows.map(cells => h('tr', cells.map(cell => h('td', cell))))))
+  return h('.scroll', h(`table${style}`, head, rows.map(cells => h('tr', cells.map((cell, index) => labelledCell(headings[index], cell))))))
+}
+
+function labelledCell(heading, content) {
+  const cell = h('td', content)
+  cell.dataset.label = heading
+  return cell
 }
 
 export function form(onsubmit, ...content) {
@@ -54,7 +65,7 @@ export function choice(label, options, value) {
 /** A line that opens, and loads its content the first time. */
 export function expandable(key, summary, load) {
   const content = h('')
-  return h('details.item', { key, ontoggle: () => content.firstChild || fillLater(content, load) }, h('summary', summary), content)
+  return h('details.item', { key, ontoggle: ({ target }) => target.open && !content.firstChild && fillLater(content, load) }, h('summary', summary), content)
 }
 
 const present = children => children.flat(Infinity).filter(child => child || child === 0)

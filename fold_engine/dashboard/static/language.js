@@ -1,7 +1,8 @@
 // English text is its own key. `{0}` and `{1}` stand for the values.
+import { hostLanguage } from './frame.js'
 import chinese from './zh.js'
 
-export const language = localStorage.language ?? (navigator.language.startsWith('zh') ? 'zh' : 'en')
+export const language = hostLanguage ?? localStorage.language ?? (navigator.language.startsWith('zh') ? 'zh' : 'en')
 
 export function t(text, ...values) {
   const words = language === 'zh' && Object.hasOwn(chinese, text) ? chinese[text] : text
@@ -13,6 +14,15 @@ const numbers = options => unknownOr(new Intl.NumberFormat(language, options).fo
 
 export const count = numbers()
 export const percent = numbers({ style: 'percent', maximumSignificantDigits: 2 })
-export const dollars = usd => usd == null ? t('unpriced') : `$${usd.toFixed(usd < 1 ? 4 : 2)}`
-export const price = cost => cost ? dollars(cost.usd) + (cost.usd != null && cost.unpriced_calls ? '+' : '') : '–'
-export const when = unknownOr(time => new Date(time).toLocaleString(language, { dateStyle: 'short', timeStyle: 'short' }))
+const SIGNS = { USD: '$', CNY: '¥', EUR: '€', GBP: '£' }
+let currency = ['USD', 1]
+export const useCurrency = unit => currency = unit
+export const inCurrency = usd => usd * currency[1]
+export function dollars(usd) {
+  if (usd == null) return t('unpriced')
+  const [name, amount] = [currency[0], Math.abs(inCurrency(usd))]
+  const figure = amount.toFixed(amount < 1 ? 4 : 2)
+  return (usd < 0 ? '−' : '') + (Object.hasOwn(SIGNS, name) ? SIGNS[name] + figure : `${figure} ${name}`)
+}
+export const price = cost => cost ? (cost.assumed_for?.length ? '~' : '') + dollars(cost.usd) + (cost.usd != null && cost.unpriced_calls ? '+' : '') : '–'
+export const when = time => time ? new Date(time).toLocaleString(language, { dateStyle: 'short', timeStyle: 'short' }) : '–'

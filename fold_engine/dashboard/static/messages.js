@@ -2,6 +2,7 @@
 import { api, sessionPath } from './api.js'
 import { badge, expandable, h } from './dom.js'
 import { count, percent, t } from './language.js'
+import { actionOnMessage } from './views/actions.js'
 
 export const PARTS = {
   system: t('System prompt'),
@@ -11,6 +12,7 @@ export const PARTS = {
   summary: t('Summary'),
   assistant: t('Assistant'),
   tool: t('Tool results'),
+  unlogged: t('Not in the log'),
 }
 export const REWRITES = { cut: t('pruned'), shortened: t('shortened'), folded: t('folded'), restored: t('restored') }
 
@@ -40,6 +42,6 @@ export function nodeItem(id, node, ...badges) {
 }
 
 export async function messageText(id, seq) {
-  const { text, hid } = await api(`${sessionPath(id)}/messages/${seq}`)
-  return [h('pre', { tabIndex: 0 }, text), hid.length > 0 && h('h3', t('It took the place of')), hid.map(node => nodeItem(id, node))]
+  const { text, hid, action } = await api(`${sessionPath(id)}/messages/${seq}`)
+  return [h('pre', { tabIndex: 0 }, text), action && actionOnMessage(id, action, seq), hid.length > 0 && h('h3', t('It took the place of')), hid.map(node => nodeItem(id, node))]
 }

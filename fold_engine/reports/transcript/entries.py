@@ -10,7 +10,7 @@ from fold_engine.formats.contract import Messages
 from fold_engine.formats.discovery import subagents_of
 from fold_engine.runtime.replay import Replay, source_of
 from fold_engine.runtime.runner import Runner
-from fold_engine.text import plural
+from fold_engine.wording import Note, note
 from fold_projections.core import events as e
 from fold_projections.core.nodes import Node
 from fold_projections.core.replaces import replace_kind
@@ -29,7 +29,7 @@ Kind = Literal[
 ]
 
 _UNTOLD = (e.Event, e.Streamed, e.StepStart, e.StepEnd)
-_MESSAGE_KINDS: dict[str, Kind] = {"system": "system", "human": "prompt", "assistant": "answer"}
+_MESSAGE_KINDS: dict[str, Kind] = {"system": "system", "human": "prompt"}
 
 
 @frozen
@@ -59,6 +59,7 @@ class Filter:
     turns: range | None = None
     tools: tuple[str, ...] = ()
     errors: bool = False
+    with_hidden: bool = True
 
     def keeps(self, entry: Entry) -> bool:
         return (
@@ -89,7 +90,7 @@ class _Narrator:
 
     def tell(self, event: e.Event) -> Iterator[Entry]:
         while self._children and self._children[-1].created_at <= event.time:
-            yield _entry(event, "subagent", f"subagent {self._children.pop().id}")
+            yield _entry(event, "subagent", note("told-subagent", name=self._children.pop().id))
         match event:
             case e.Rollback():
                 yield self._with_hidden(_entry(event, "cut", _rollback_title(event)), event.removed)
@@ -105,21 +106,25 @@ class _Narrator:
                 yield _tool_run(self._calls.pop(event.call_id, None), event)
             case e.Message():
                 kind = _MESSAGE_KINDS.get(event.category, "injection")
-                title = f"injected by {event.source}" if kind == "injection" else kind
+                title = note(f"told-{kind}", source=event.source)
                 yield _entry(event, kind, title, event.body.readable)
             case e.ToolCall():
                 self._calls[event.call_id] = event
             case e.TurnEnd():
                 yield from self.unanswered()
                 if event.reason != "completed":
-                    title = f"turn ended: {event.reason}"
+                    title = note("told-turn-ended", reason=event.reason)
                     yield _entry(event, "error", title, event.error, error=True)
             case e.CompactionEnd(error=str(error)):
-                yield _entry(event, "error", "compaction failed", error, error=True)
+                yield _entry(event, "error", note("told-compaction-failed"), error, error=True)
             case e.Retry():
-                yield _entry(event, "retry", f"retry {event.number}", event.error, error=True)
+                yield _entry(
+                    event, "retry", note("told-retry", number=event.number), event.error, error=True
+                )
             case e.SubagentStart():
-                yield _entry(event, "subagent", f"subagent {event.session}", event.label)
+                yield _entry(
+                    event, "subagent", note("told-subagent", name=event.session), event.label
+                )
 
     def unanswered(self) -> Iterable[Entry]:
         calls, self._calls = self._calls.values(), {}
@@ -127,16 +132,16 @@ class _Narrator:
 
     def _cut(self, event: e.Message) -> Entry:
         removed = event.removed
-        sizes = f"{sum(node.tokens for node in removed):,} to {event.tokens:,} tokens"
-        title = f"{replace_kind(event)}: {plural(len(removed), 'message')}, {sizes}"
-        tool = removed[0].tool if isinstance(event, e.ToolResult) else None
         if replace_kind(event) == "rewind":
-            return _entry(event, "cut", "rewind: what the last cut hid is back in the context")
+            return _entry(event, "cut", note("told-rewind"))
+        sizes = {"before": sum(node.tokens for node in removed), "after": event.tokens}
+        title = note("told-cut", note(f"told-{replace_kind(event)}"), count=len(removed), **sizes)
+        tool = removed[0].tool if isinstance(event, e.ToolResult) else None
         entry = evolve(_entry(event, "cut", title, event.body.readable), tool=tool)
         return self._with_hidden(entry, removed)
 
     def _with_hidden(self, entry: Entry, removed: tuple[Node, ...]) -> Entry:
-        if not self._chosen.keeps(entry):
+        if not (self._chosen.with_hidden and self._chosen.keeps(entry)):
             return entry
         found = self._messages(node.seq for node in removed)
         hidden = (
@@ -146,32 +151,34 @@ class _Narrator:
         return evolve(entry, asides=tuple(hidden))
 
 
-def _entry(event: e.Event, kind: Kind, title: str, text: str = "", *, error: bool = False) -> Entry:
-    return Entry(event.seq, event.time, event.surface.turn, kind, title, text, error=error)
+def _entry(
+    event: e.Event, kind: Kind, title: Note, text: str = "", *, error: bool = False
+) -> Entry:
+    return Entry(event.seq, event.time, event.surface.turn, kind, str(title), text, error=error)
 
 
-def _rollback_title(event: e.Rollback) -> str:
-    back = f", {len(event.restored):,} returned" if event.restored else ""
-    return f"rollback: {plural(len(event.removed), 'message')} left the context{back}"
+def _rollback_title(event: e.Rollback) -> Note:
+    code = "told-rollback-and-return" if event.restored else "told-rollback"
+    return note(code, count=len(event.removed), back=len(event.restored))
 
 
 def _answer(answer: e.Answer) -> Iterator[Entry]:
     body = answer.body
     if thoughts := body.reasoning:
-        yield _entry(answer, "reasoning", "reasoning", thoughts)
+        yield _entry(answer, "reasoning", note("told-reasoning"), thoughts)
     if text := body.text:
-        yield _entry(answer, "answer", f"answer from {answer.model}", text)
+        yield _entry(answer, "answer", note("told-answer", model=answer.model), text)
 
 
 def _tool_run(call: e.ToolCall | None, result: e.ToolResult | None) -> Entry:
     event = result or call
     assert event
     name = call.name if call else None
-    title = f"{call.name} {command_of(call.arguments)}" if call else "a call that never started"
+    title = f"{call.name} {command_of(call.arguments)}" if call else str(note("told-no-call"))
     duration = max(0, result.time - call.time) if call and result else None
     return Entry(
         event.seq, event.time, event.surface.turn, "tool", title,
-        result.body.readable if result else "(no result was logged)",
-        (Aside("arguments", call.arguments),) if call else (),
+        result.body.readable if result else str(note("told-no-result")),
+        (Aside(str(note("told-arguments")), call.arguments),) if call else (),
         name, bool(result and result.error), duration,
     )  # fmt: skip

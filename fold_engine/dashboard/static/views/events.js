@@ -1,14 +1,16 @@
-// Compactions, folds, other changes, and the audit.
-import { api, sessionPath } from '../api.js'
-import { badge, button, card, expandable, fill, fillLater, h, note } from '../dom.js'
+// Compactions, folds and other changes.
+import { badge, button, card, expandable, h, note } from '../dom.js'
 import { count, t, when } from '../language.js'
 import { REWRITES, line, messageText } from '../messages.js'
+import { refill } from '../steady.js'
+import { sessionLink } from './sessions.js'
 
 export const CHANGES = {
   compaction: t('Compaction'),
   prune: t('Prune or fold'),
   restore: t('Restore'),
   rewind: t('Rewind'),
+  rollback: t('Rollback'),
   'system-prompt': t('System prompt'),
   injection: t('Injection'),
   'model-switch': t('Model switch'),
@@ -20,18 +22,19 @@ export function eventsTab(id) {
   const [ledgerCard, foldsCard, eventsCard] = [card(), card(), card()]
   const arrow = (before, after) => `${count(before)} → ${count(after)}`
 
+  const place = seq => h('p', h('a', { href: sessionLink(id, 'conversation', seq) }, t('Show in the conversation')))
   const block = b => expandable(`block ${b.seq}`,
     line(b.seq, when(b.time), b.error ?? b.preview, arrow(b.shadowed_tokens, b.summary_tokens), badge(OUTCOMES[b.outcome], b.error ? 'error' : 'faint')),
-    async () => b.node_seq == null ? note(b.error ?? t('It hid nothing.')) : messageText(id, b.node_seq))
+    async () => b.node_seq == null ? note(b.error ?? t('It hid nothing.')) : [place(b.node_seq), await messageText(id, b.node_seq)])
   const fold = f => expandable(`fold ${f.seq}`,
     line(f.seq, f.tool, f.command, arrow(f.tokens_before, f.tokens_after), badge(REWRITES[f.kind], 'faint')),
-    () => messageText(id, f.seq))
+    async () => [place(f.seq), await messageText(id, f.seq)])
   const event = e => expandable(`event ${e.seq}`,
     line(e.seq, CHANGES[e.kind], [between(e), e.detail].filter(Boolean).join(' · '), e.freed ? `−${count(e.freed)}` : `+${count(e.added)}`),
-    async () => e.kind === 'model-switch' ? note(e.detail) : messageText(id, e.seq))
+    async () => [place(e.seq), ['model-switch', 'rollback'].includes(e.kind) ? note(e.detail) : await messageText(id, e.seq)])
 
   return {
-    element: h('', auditCard(id), ledgerCard, foldsCard, eventsCard),
+    element: h('', ledgerCard, foldsCard, eventsCard),
     update({ views: { ledger, fold_index, timeline } }) {
       list(ledgerCard, t('Compactions'), ledger.blocks, block, ledger.dropped)
       list(foldsCard, t('Shortened results, saving {0} tokens', count(fold_index.tokens_saved)), fold_index.folds, fold, 0)
@@ -40,28 +43,16 @@ export function eventsTab(id) {
   }
 }
 
-export function auditCard(id) {
-  const findings = h('')
-  const load = () => fillLater(findings, async () => {
-    const report = await api(`${sessionPath(id)}/audit`)
-    const verdict = report.opens_now ? h('p.good', t('DSH will open this session.')) : h('p.error', t('DSH will not open this session.'))
-    return [verdict, report.findings.map(f =>
-      h('p', badge(f.code, f.severity), ` ${f.seq == null ? '' : `#${f.seq} `}${f.message}. `, h('span.faint', f.plugin && `(${f.plugin}) `, f.advice)))]
-  })
-  load()
-  return card(null, h('.row', h('h2.grow', t('Audit')), button(t('Check again'), load)), findings)
-}
-
 function between({ before, after }) {
   return [before, after].map(at => at ? t('Turn {0}, step {1}', at.turn, at.step) : '…').join(' → ')
 }
 
 function list(parent, title, items, render, dropped) {
   const shown = parent.showsAll ? items : items.slice(-SHOWN)
-  const showAll = () => (parent.showsAll = true, list(parent, title, items, render, dropped))
-  fill(parent,
+  const showAll = () => (parent.showsAll = true, parent.querySelectorAll('details[open]').forEach(item => item.open = false), list(parent, title, items, render, dropped))
+  refill(parent,
     h('h2', title),
     items.length ? shown.toReversed().map(render) : note(t('None.')),
     shown.length < items.length && h('p', button(t('Show all {0}', count(items.length)), showAll)),
-    parent.showsAll && dropped > 0 && note(t('{0} older ones are in the transcript.', count(dropped))))
+    parent.showsAll && dropped > 0 && note(t('{0} older ones are under Conversation.', count(dropped))))
 }

@@ -3,6 +3,7 @@ import { colour, draw, plain } from '../chart.js'
 import { button, card, failure, fill, h, note } from '../dom.js'
 import { count, t, when } from '../language.js'
 import { PARTS, sum } from '../messages.js'
+import { refill } from '../steady.js'
 import { CHANGES } from './events.js'
 import { sessionLink } from './sessions.js'
 
@@ -10,10 +11,10 @@ const MARKS = { compaction: ['diamond', 'summary'], prune: ['triangle-down', 'to
 
 export function historyCard(id) {
   let timeline, chosen, bars = []
-  let byTurn = false
+  let byTurn = false, isLoading = false, drawn
   let older = null // Requests and events from before the timeline's cap, once asked for.
   const [tools, status, chart] = [h('.row'), h(''), h('.chart')]
-  const open = bar => location.hash = sessionLink(id, 'context', bar.seq)
+  const open = bar => location[chosen == null ? 'assign' : 'replace'](sessionLink(id, 'context', chosen = bar.seq))
   const slider = h('input', { type: 'range', min: 0, style: 'width: 100%', ariaLabel: t('Request'), oninput: () => open(bars[slider.value]) })
 
   async function loadOlder() {
@@ -21,6 +22,19 @@ export function historyCard(id) {
     const { views } = await api(`${sessionPath(id)}?at=${known.requests[0].seq - 1}`)
     older = { requests: union(views.timeline.requests, known.requests), events: union(views.timeline.events, known.events) }
     redraw()
+  }
+
+  async function reachChosen() {
+    isLoading = true
+    try {
+      while (chosen != null && chosen < merged().requests[0].seq && merged().requests.length < timeline.totals.requests) {
+        const known = merged().requests.length
+        await loadOlder()
+        if (merged().requests.length === known) break
+      }
+    } finally {
+      isLoading = false
+    }
   }
 
   function merged() {
@@ -33,13 +47,16 @@ export function historyCard(id) {
     const { requests, events } = merged()
     const grouping = (label, value) => Object.assign(button(label, () => (byTurn = value, redraw())), { ariaPressed: byTurn === value })
     const more = button(t('Load older turns'), () => loadOlder().catch(error => fill(status, failure(error))))
-    fill(tools, h('h2.grow', t('History')), requests.length < timeline.totals.requests && more, grouping(t('By step'), false), grouping(t('By turn'), true))
+    refill(tools, h('h2.grow', t('History')), requests.length < timeline.totals.requests && more, grouping(t('By step'), false), grouping(t('By turn'), true))
     bars = byTurn ? requests.filter((request, index) => request.turn !== requests[index + 1]?.turn) : requests
     chart.hidden = slider.hidden = !bars.length
     fill(status, !bars.length && note(t('No request has been made yet.')))
     if (!bars.length) return
-    const index = chosen == null ? -1 : bars.findIndex(bar => bar.seq >= chosen)
+    if (!isLoading) reachChosen().catch(error => fill(status, failure(error)))
+    const own = requests.find(request => request.seq === chosen)
+    const index = own ? bars.findIndex(bar => bar.seq >= chosen) : -1
     Object.assign(slider, { max: bars.length - 1, value: index < 0 ? bars.length - 1 : index })
+    if (drawn === (drawn = [bars.length, bars.at(-1).seq, events.at(-1)?.seq, index, byTurn].join())) return
     await draw(chart, traces(bars, events), layout(bars, index, byTurn))
     chart.removeAllListeners('plotly_click')
     chart.on('plotly_click', ({ points }) => open(bars[points[0].x]))
@@ -59,7 +76,7 @@ function traces(bars, events) {
   const shown = events.filter(event => event.after && event.after.turn >= bars[0].turn)
   const changes = Map.groupBy(shown, event => bars.findIndex(bar => bar.seq > event.seq))
   const stacks = Object.keys(PARTS).map(part => ({
-    type: 'bar', x, y: bars.map(bar => bar.composition[part]), marker: { color: colour(part), line: { width: 0 } }, hoverinfo: 'skip', showlegend: false,
+    type: 'bar', x, y: bars.map(bar => bar.composition[part] ?? 0), marker: { color: colour(part), line: { width: 0 } }, hoverinfo: 'skip', showlegend: false,
   }))
   const provider = {
     x, y: bars.map(bar => bar.prompt_tokens), name: t('Provider count'), mode: 'lines', hoverinfo: 'skip',

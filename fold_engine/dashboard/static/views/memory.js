@@ -1,37 +1,57 @@
 import { api } from '../api.js'
 import { badge, button, card, choice, failure, fill, fillLater, form, h, note } from '../dom.js'
+import { draftOf } from '../fields.js'
 import { t, when } from '../language.js'
 import { sessionLink } from './sessions.js'
 
 const KINDS = { fact: t('fact'), decision: t('decision'), lesson: t('lesson'), preference: t('preference') }
 
 export function memoryPage() {
-  const [list, problem] = [h(''), h('')]
+  const list = h('')
   const entries = ({ entries }) => entries.length
     ? entries.toReversed().map(entryCard)
     : note(t('No memories yet. Add one here, or turn extraction on in the settings.'))
-  const change = (...request) => api(...request).then(
-    answer => (fill(list, entries(answer)), fill(problem), true),
-    error => (fill(problem, failure(error)), false))
 
-  function editor(entry, label, save) {
-    const text = h('input.grow', { value: entry.text, required: true, ariaLabel: t('Text'), placeholder: t('Something to remember in every project') })
-    const kind = choice(t('Type'), Object.entries(KINDS), entry.kind)
-    return form(async () => await save({ text: text.value, kind: kind.value }) && (text.value = ''), kind, text, h('button.primary', label))
+  /** What is typed is kept until it is saved, also if the list is drawn again. */
+  function editor(name, entry, label, save, ...more) {
+    const draft = draftOf(`memory ${name}`)
+    const start = draft.read() ?? { text: entry.text, kind: entry.kind, was: [entry.kind, entry.text] }
+    const problem = h('.whole', { role: 'status' })
+    const text = h('textarea.prose', { value: start.text, rows: Math.min(8, start.text.split('\n').length + 1), required: true, ariaLabel: t('Text'), placeholder: t('Something to remember in every project') })
+    const kind = choice(t('Type'), Object.entries(KINDS), start.kind)
+    const typed = () => ({ text: text.value, kind: kind.value, was: start.was })
+    async function submit() {
+      try {
+        const answer = await save(typed())
+        if (answer.added === 0) return fill(problem, h('p.warning', t('That is already there.')))
+        draft.write(null)
+        text.value = ''
+        fill(problem)
+        fill(list, entries(answer))
+      } catch (error) {
+        const newer = error.status === 409 && (await api('memory')).entries.find(({ id }) => id === name)
+        if (newer) start.was = [newer.kind, newer.text]
+        fill(problem, failure(error), newer && h('pre', newer.text))
+      }
+    }
+    return Object.assign(form(submit, text, kind, h('button.primary', label), more, problem), { oninput: () => draft.write(typed()) })
   }
 
   function entryCard(entry) {
     const path = `memory/${encodeURIComponent(entry.id)}`
-    const element = card()
-    const edit = () => fill(element, editor(entry, t('Save'), body => change(path, body, 'PUT')), button(t('Cancel'), show))
-    const forget = () => confirm(t('Delete this for good? Copies that a model was already given remain in those sessions.')) && change(path, null, 'DELETE')
+    const [element, problem] = [card(), h('')]
+    const cancel = () => (draftOf(`memory ${entry.id}`).write(null), show())
+    const edit = () => fill(element, editor(entry.id, entry, t('Save'), body => api(path, body, 'PUT'), button(t('Cancel'), cancel)))
+    const forget = () => confirm(t('Delete this for good? Copies that a model was already given remain in those sessions.'))
+      && api(path, null, 'DELETE').then(answer => fill(list, entries(answer)), error => fill(problem, failure(error)))
     const origin = [entry.model ? t('Written by {0}', entry.model) : t('Written by you'), when(entry.time), entry.cwd ?? t('Every project'), entry.branch]
     const show = () => fill(element,
-      h('.row', badge(KINDS[entry.kind], 'faint'), h('span.grow', { style: 'overflow-wrap: anywhere' }, entry.text), button(t('Edit'), edit), button(t('Forget'), forget)),
-      h('.faint', origin.filter(Boolean).join(' · '), ' ', entry.session && h('a', { href: sessionLink(entry.session) }, t('Session'))))
-    return show()
+      h('.row', badge(KINDS[entry.kind], 'faint'), h('span.grow.prose', entry.text), button(t('Edit'), () => edit().querySelector('textarea').focus()), button(t('Forget'), forget)),
+      h('.faint', origin.filter(Boolean).join(' · '), ' ', entry.session && h('a', { href: sessionLink(entry.session, 'conversation', entry.seqs[0]) }, t('Show in the conversation'))),
+      problem)
+    return draftOf(`memory ${entry.id}`).read() ? edit() : show()
   }
 
   fillLater(list, async () => entries(await api('memory')))
-  return { element: h('', h('h1', t('Memory')), editor({ text: '', kind: 'fact' }, t('Add'), body => change('memory', body)), problem, list) }
+  return { element: h('', h('h1', t('Memory')), editor('new', { text: '', kind: 'fact' }, t('Add'), ({ text, kind }) => api('memory', { text, kind })), list) }
 }

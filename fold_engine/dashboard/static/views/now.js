@@ -1,7 +1,8 @@
 // The context tab: what it holds now, how it grew, and any one request.
-import { card, fill, h, note } from '../dom.js'
+import { card, h, note } from '../dom.js'
 import { count, percent, price, t } from '../language.js'
 import { compositionBar, nodeItem } from '../messages.js'
+import { refill } from '../steady.js'
 import { historyCard } from './history.js'
 import { requestCard } from './request.js'
 
@@ -20,8 +21,8 @@ export function contextTab(id) {
     },
     update({ views: { surface, timeline, usage }, summary }) {
       const figures = [
-        [t('Estimated tokens'), count(surface.total)],
-        [surface.window ? t('Of {0}', count(surface.window)) : t('Window unknown'), percent(surface.fill)],
+        [t('Tokens'), count(surface.gauge)],
+        [surface.window ? t('Of {0}', count(surface.window)) : t('Window unknown'), percent(surface.gauge_fill)],
         [t('Cache hits'), percent(usage.cache_hit_rate)],
         [t('Cost'), price(summary.cost)],
         [t('Turns'), count(timeline.totals.turns)],
@@ -29,12 +30,13 @@ export function contextTab(id) {
         [t('Tool calls'), count(timeline.totals.tool_calls)],
         [t('Images'), count(timeline.totals.images)],
       ]
-      fill(now,
+      refill(now,
         h('h2', t('Now'), ' ', h('span.faint', surface.model)),
         h('dl.figures', figures.map(([label, value]) => h('', h('dt', label), h('dd', value)))),
-        compositionBar(surface.composition, surface.window))
+        compositionBar(surface.composition, surface.window),
+        surface.gauge !== surface.total && note(t('The total starts from the provider’s last count. The parts are estimates, and add up to {0}.', count(surface.total))))
       const nodes = surface.nodes.toSorted((a, b) => b.tokens - a.tokens).slice(0, LARGEST)
-      fill(largest, h('h2', t('Largest items')), nodes.length ? nodes.map(node => nodeItem(id, node)) : note(t('The context is empty.')))
+      refill(largest, h('h2', t('Largest items')), nodes.length ? nodes.map(node => nodeItem(id, node)) : note(t('The context is empty.')))
       history.update(timeline)
     },
   }

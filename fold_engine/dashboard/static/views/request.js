@@ -1,7 +1,7 @@
 // Exactly what one request held.
 import { api, sessionPath } from '../api.js'
 import { badge, card, expandable, fillLater, h, note } from '../dom.js'
-import { count, t } from '../language.js'
+import { count, t, when } from '../language.js'
 import { PARTS, compositionBar, dot, line, nodeItem, sum } from '../messages.js'
 import { sessionLink } from './sessions.js'
 
@@ -18,14 +18,18 @@ export function requestCard(id) {
   }
 }
 
-function contents(id, seq, { composition, window, system, tools, nodes, diff }) {
+function contents(id, seq, { request, composition, window, system, tools, nodes, diff }) {
+  const place = h('a', { href: sessionLink(id, 'conversation', seq) }, t('Show in the conversation'))
+  const close = h('a', { href: sessionLink(id, 'context') }, t('Close'))
+  if (!request) return h('.row', h('span.grow', t('#{0} is not a request.', seq)), place, close)
   const entered = new Set(diff.entered.map(node => node.seq))
   const tokens = some => count(sum(some.map(node => node.tokens)))
   const text = words => async () => h('pre', { tabIndex: 0 }, words)
   const toolItem = ({ tokens, schema }) =>
     expandable(null, line(null, schema.name, schema.description, count(tokens)), text(JSON.stringify(schema, null, 2)))
   return [
-    h('.row', h('h2.grow', t('Request #{0}: {1} estimated tokens', seq, count(diff.tokens_after))), h('a', { href: sessionLink(id, 'context') }, t('Close'))),
+    h('.row', h('h2.grow', t('Request #{0}: {1} estimated tokens', seq, count(diff.tokens_after))), place, close),
+    note([t('Turn {0}, step {1}', request.turn, request.step), when(request.time), request.model, `${t('Provider count')} ${count(request.prompt_tokens)}`].join(' · ')),
     compositionBar(composition, window),
     note([t('Since the request before, {0} tokens entered and {1} left.', tokens(diff.entered), tokens(diff.left)), ...diff.header.map(name => HEADER_CHANGES[name])].join(' ')),
     diff.left.length > 0 && expandable(null, line(null, t('What left'), '', tokens(diff.left)), async () => diff.left.map(node => nodeItem(id, node))),

@@ -1,17 +1,22 @@
 // One session: its heading and tabs. A tab's `update` gets each new state.
-import { sessionPath, stream } from '../api.js'
-import { card, failure, fill, h, note } from '../dom.js'
+import { failure, fill, h, note } from '../dom.js'
 import { t } from '../language.js'
+import { paced, stateOf, whenChanged } from '../live.js'
+import { refill } from '../steady.js'
+import { costTab } from './bill.js'
 import { controlsTab } from './controls.js'
-import { costTab } from './cost.js'
-import { auditCard, eventsTab } from './events.js'
+import { conversationTab } from './conversation.js'
+import { damageCard } from './damage.js'
+import { eventsTab } from './events.js'
 import { contextTab } from './now.js'
 import { hasOthers, othersTab } from './others.js'
-import { sessionLink, stateBadge } from './sessions.js'
+import { pendingStrip } from './pending.js'
+import { AGENTS, sessionLink, stateBadge } from './sessions.js'
 import { simulationTab } from './simulation.js'
 
 const TABS = {
   context: [t('Context'), contextTab],
+  conversation: [t('Conversation'), conversationTab],
   events: [t('Events'), eventsTab],
   cost: [t('Cost'), costTab],
   simulate: [t('Simulate'), simulationTab],
@@ -19,25 +24,41 @@ const TABS = {
   projections: [t('Projections'), othersTab],
 }
 
-export function sessionPage({ subject: id, tab: wanted, signal }) {
+export function sessionPage({ subject: id = '', tab: wanted, signal }) {
   const name = Object.hasOwn(TABS, wanted) ? wanted : 'context'
-  const tab = TABS[name][1](id, signal)
-  const heading = h('', h('h1', id))
+  const tab = TABS[name][1](id)
+  const [damage, pending] = [damageCard(id, name === 'events'), pendingStrip(id, signal, tab.status)]
+  const heading = h('.heading', h('h1', id))
   const body = h('', note(t('Loading…')))
-  const links = Object.entries(TABS).map(([key, [label]]) =>
-    h('a', { href: sessionLink(id, key), ariaCurrent: key === name ? 'page' : null, hidden: key === 'projections' }, label))
+  const links = Object.fromEntries(Object.entries(TABS).map(([key, [label]]) =>
+    [key, h('a', { href: sessionLink(id, key), ariaCurrent: key === name ? 'page' : null, hidden: key === 'projections' }, label)]))
+  let wasSeen = false
 
   function update(state) {
-    if (state.deleted) return fill(body, note(t('This session has been deleted.')))
-    const { title, cwd, format } = state.summary
+    const { title, cwd, format, agent, error } = state.summary
+    wasSeen = true
     document.title = `${title ?? id} · fold-engine`
-    fill(heading, h('h1', title ?? id), h('.faint', [cwd, id, `v${format}`].filter(Boolean).join(' · '), ' ', stateBadge(state.summary)))
-    if (state.error) return fill(body, card(t('This log cannot be read'), failure(new Error(state.error))), auditCard(id))
-    links.at(-1).hidden = !hasOthers(state)
+    refill(heading, h('h1', title ?? id), h('.faint', [cwd, id, agent === 'dsh' ? `DSH v${format}` : AGENTS.get(agent)].filter(Boolean).join(' · '), ' ', stateBadge(state.summary)))
+    damage.update(state)
+    pending.update(agent === 'dsh' && !error)
+    links.controls.hidden = agent !== 'dsh'
+    links.projections.hidden = Boolean(error) || !hasOthers(state)
+    if (error && !tab.readsPastDamage) {
+      return fill(body, note([t('This needs a log that can be read whole.'), ' ', h('a', { href: sessionLink(id, 'conversation') }, t('Read what is left of the conversation'))]))
+    }
     if (!tab.element.isConnected) fill(body, tab.element)
     tab.update?.(state)
   }
 
-  stream(`${sessionPath(id)}/stream`, signal, update, error => fill(body, failure(error)))
-  return { element: h('', heading, h('nav', links), body), choose: tab.choose }
+  function fail(error) {
+    if (error.status === 404) {
+      damage.element.hidden = true
+      fill(body, note([wasSeen ? t('This session has been deleted.') : t('There is no log of this session yet.'), ' ', h('a', { href: '#/' }, t('All sessions'))]))
+    } else if (error.status || !wasSeen) {
+      fill(body, failure(error))
+    }
+  }
+
+  whenChanged(signal, paced(() => stateOf(id).then(state => signal.aborted || update(state)).catch(fail)), changed => id.startsWith(changed))
+  return { element: h('', heading, h('nav', Object.values(links)), damage.element, pending.element, body), choose: tab.choose }
 }

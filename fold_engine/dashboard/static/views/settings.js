@@ -1,29 +1,39 @@
 // Built from the server's definition. Edits are a draft, which the server checks as they are typed.
 import { api } from '../api.js'
 import { badge, button, card, choice, failure, fill, fillLater, h } from '../dom.js'
+import { draftOf } from '../fields.js'
 import { t } from '../language.js'
+import { brokenFile } from './broken.js'
+import { ownPriceCard } from './prices.js'
 
 const SECTIONS = {
   live: t('Inside DSH'), fold: t('Fold'), arrival: t('Fold on arrival'), truncate: t('Truncate'), compact: t('Compact'),
   memory: t('Memory'), commands: t('Commands'), tools: t('Tools for the model'), provider: t('Provider'),
   llm: t('Offline model'), spill: t('Spill files'), timeline: t('Timeline'), ledger: t('Ledger'),
+  logs: t('Sessions'), money: t('Currency'), budget: t('Budget'),
 }
 
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b)
 
-export function settingsPage() {
+const kept = draftOf('settings')
+
+export function settingsPage({ subject }) {
   const body = h('')
-  const load = message => fillLater(body, async () => editor(await api('settings'), load, message))
-  load()
-  return { element: h('', h('h1', t('Settings')), body) }
+  const load = message => fillLater(body, async () => {
+    const saved = await api('settings')
+    return saved.broken ? brokenFile(saved, load) : editor(saved, load, message)
+  })
+  load().then(() => subject && document.getElementsByName(subject)[0]?.focus())
+  return { element: h('', h('h1', t('Settings')), body, ownPriceCard()) }
 }
 
 function editor(saved, reload, message) {
-  const fields = saved.options.map(option => field(option, check))
-  const template = h('textarea', { rows: 12, value: saved.template, ariaLabel: t('Handoff template'), oninput: check })
-  const status = h('span.grow', { role: 'status' }, message)
-  const save = button(t('Save'), () => api('settings', { ...draft(), save: true }).then(() => reload(t('Saved.')), refuse), '.primary')
-  let checks = 0
+  const start = kept.read() ?? { values: {}, template: null }
+  const fields = saved.options.map(option => field(option, () => check()))
+  const template = h('textarea', { rows: 12, value: start.template ?? saved.template, ariaLabel: t('Handoff template'), oninput: () => check() })
+  const status = h('span.grow', { role: 'status' })
+  const save = button(t('Save'), () => api('settings', { ...draft(), save: true }).then(() => (kept.write(null), reload(t('Saved.'))), refuse), '.primary')
+  let checks = 0, defaultTemplate = saved.default_template
 
   function draft() {
     const edited = fields.filter(({ option, read }) => !same(read(), option.value))
@@ -31,52 +41,66 @@ function editor(saved, reload, message) {
     return { revision: saved.revision, values, template: template.value === saved.template ? null : template.value }
   }
 
-  async function check() {
+  async function check(news) {
     const [mine, edits] = [++checks, draft()]
-    const error = await api('settings', edits).then(() => null, error => error)
-    if (mine !== checks) return
     const isEdited = Object.keys(edits.values).length > 0 || edits.template != null
+    kept.write(isEdited ? edits : null)
     save.disabled = !isEdited
-    fill(status, isEdited && t('Not saved yet.'))
-    fields.forEach(({ mark }) => mark(error?.key))
-    if (error) refuse(error)
+    fill(status, news ?? (isEdited && t('Not saved yet.')))
+    const found = await api('settings/check', edits).catch(() => ({ problems: {}, default_template: defaultTemplate }))
+    if (mine !== checks) return
+    if (template.value === defaultTemplate) template.value = found.default_template
+    defaultTemplate = found.default_template
+    fields.forEach(({ mark }) => mark(found.problems))
+    const wrong = fields.filter(({ option }) => found.problems[option.key])
+    if (!wrong.length) return
+    save.disabled = true
+    fill(status, h('span.error', t('To be mended first:')), wrong.map(({ option, reveal }) => [' ', button(option.key, reveal)]))
   }
 
   function refuse(error) {
-    save.disabled = true
+    if (error.status === 409) return reload(failure(error))
     fill(status, failure(error))
   }
 
   function restoreDefaults() {
     for (const { option, write } of fields) if (!option.file_only) write(option.default)
-    template.value = saved.default_template
+    template.value = defaultTemplate
     check()
   }
 
   const sections = (some, wrap) => [...Map.groupBy(some, ({ option }) => option.key.split('.')[0])]
     .map(([name, members]) => wrap(SECTIONS[name] ?? name, members.map(member => member.element)))
   const isAdvanced = ({ option }) => option.advanced || option.file_only
-  save.disabled = true
+  for (const { option, write } of fields) if (option.key in start.values) write(start.values[option.key])
+  check(message)
   return [
     sections(fields.filter(member => !isAdvanced(member)), card),
     h('details.card', h('summary', t('Advanced')), sections(fields.filter(isAdvanced), (title, rows) => [h('h3', title), rows])),
-    h('details.card', h('summary', t('Handoff template')), template),
-    h('.card.row.sticky', status, button(t('Restore defaults'), restoreDefaults), button(t('Discard'), () => reload()), save),
+    h('details.card', { open: Boolean(saved.template_problem || start.template) }, h('summary', t('Handoff template')),
+      saved.template_problem && h('p.error', saved.template_problem), template),
+    h('.card.row.sticky', status, button(t('Restore defaults'), restoreDefaults), button(t('Discard'), () => (kept.write(null), reload())), save),
   ]
 }
 
 function field(option, onChange) {
   const { input, read, write } = control(option)
   const differs = badge(t('changed'), 'warning')
-  function mark(badKey) {
+  const problem = h('span.whole.error', { role: 'alert' })
+  function mark(problems) {
     differs.hidden = same(read(), option.default)
-    input.ariaInvalid = badKey === option.key
+    input.ariaInvalid = option.key in problems
+    problem.hidden = !fill(problem, problems[option.key]).firstChild
+  }
+  function reveal() {
+    input.closest('details')?.setAttribute('open', '')
+    input.focus()
   }
   Object.assign(input, { name: option.key, disabled: option.file_only, oninput: onChange })
   write(option.value)
-  mark()
+  mark({})
   const name = h('code.faint', option.key, option.file_only && ` · ${t('only in the settings file')}`)
-  return { option, read, write, mark, element: h('label.option', h('span.grow', t(option.doc), name), differs, input) }
+  return { option, read, write, mark, reveal, element: h('label.option', h('span.grow', t(option.doc), name), differs, input, problem) }
 }
 
 function control({ kind, choices, key, low, high }) {

@@ -1,7 +1,8 @@
 import { api, sessionPath } from '../api.js'
 import { colour, discardCharts, draw } from '../chart.js'
-import { card, choice, fill, fillLater, form, h, note, table } from '../dom.js'
-import { count, dollars, percent, t } from '../language.js'
+import { badge, card, choice, fill, fillLater, form, h, note, table } from '../dom.js'
+import { count, dollars, inCurrency, percent, t } from '../language.js'
+import { adoptButton } from './adoption.js'
 
 const COLOURS = { host: 'system', threshold: 'summary', payback: 'human', arrival: 'tool', handoff: 'assistant', current: 'injected' }
 const AT_FIRST = ['host', 'threshold', 'payback']
@@ -9,10 +10,11 @@ const AT_FIRST = ['host', 'threshold', 'payback']
 export function simulationTab(id) {
   const results = h('')
   const windowSize = h('input', { type: 'number', min: 1, placeholder: t('As logged') })
+  const compactAt = h('input', { type: 'number', min: 1, placeholder: t('As logged') })
   const model = choice(t('Model'), [['', t('As logged')]], '')
 
   async function simulate() {
-    const query = new URLSearchParams(Object.entries({ window: windowSize.value, model: model.value }).filter(([, value]) => value))
+    const query = new URLSearchParams(Object.entries({ window: windowSize.value, compact_at: compactAt.value, model: model.value }).filter(([, value]) => value))
     let policies = []
     const [context, cost] = [h('.chart'), h('.chart')]
     discardCharts(results)
@@ -20,38 +22,41 @@ export function simulationTab(id) {
       const simulation = await api(`${sessionPath(id)}/simulation?${query}`)
       if (model.length === 1) model.append(...simulation.models.map(name => h('option', name)))
       policies = simulation.policies
-      return [summary(simulation), card(t('Context'), context), card(t('Cost so far'), cost)]
+      return [summary(simulation, simulate), card(t('Context'), context), card(t('Cost so far'), cost)]
     })
-    if (context.isConnected) await Promise.all([plot(context, policies, 1), plot(cost, policies, 2, { tickprefix: '$' })])
+    if (context.isConnected) await Promise.all([plot(context, policies, 1), plot(cost, policies, 2)])
   }
 
   let started = false
   return {
-    element: h('', form(simulate, h('label', t('Window'), ' ', windowSize), h('label', t('Model'), ' ', model), h('button.primary', t('Simulate'))), results),
+    element: h('', form(simulate, h('label', t('Window'), ' ', windowSize), h('label', t('Compact at'), ' ', compactAt), h('label', t('Model'), ' ', model), h('button.primary', t('Simulate'))), results),
     update: () => started ||= simulate(),
   }
 }
 
-function summary({ policies, calibration, notes }) {
-  const headings = [t('Policy'), t('Cost'), t('Against the host'), t('Prompt tokens'), t('Cache hits'), t('Peak'), t('Compactions'), t('Folds'), t('Read back')]
+function summary({ policies, calibration, notes, warnings, best, adoptions }, again) {
+  const headings = [t('Policy'), t('Cost'), t('Against the host'), t('Compactions'), t('Peak'), t('Folds'), t('Read back'), t('Cost if twice'), '']
+  const adoption = h('', { role: 'status', tabIndex: -1 })
   const row = p => [
-    [p.name, h('.faint', t(p.about))], dollars(p.usd), p.relative?.toFixed(2) ?? '–', count(p.prompt_tokens),
-    percent(p.cache_hit_rate), count(p.peak_tokens), count(p.compactions), count(p.folds), percent(p.read_back_share),
+    [p.name, ' ', p.name === best && badge(t('cheapest'), 'good'), h('.faint', t(p.about))], dollars(p.usd), p.relative?.toFixed(2) ?? '–', count(p.compactions),
+    count(p.peak_tokens), count(p.folds), count(p.read_backs), dollars(p.usd_if_twice), adoptButton(p.name, adoptions[p.name], adoption, again),
   ]
   return card(null,
+    warnings.map(words => h('p.warning', { role: 'alert' }, words)),
     table(headings, policies.map(row)),
+    adoption,
     note([
-      t('Read back is the share of folded results that can be fetched before the saving is gone.'),
-      t('Against the recorded usage, this cost model is off by {0}.', percent(calibration.usd_error)),
-      ...notes.map(words => t(words)),
+      t('Read back counts the hidden results that the logged model went on to quote. The cost includes fetching them.'),
+      t('Against the recorded usage, this cost model is off by {0} in a request.', percent(calibration.request_error)),
+      ...notes.filter(words => !warnings.includes(words)),
     ].join(' ')))
 }
 
-function plot(element, policies, column, yaxis) {
+function plot(element, policies, column) {
   const traces = policies.map(({ name, series }) => ({
-    name, mode: 'lines', x: series.map(point => point[0]), y: series.map(point => point[column]),
+    name, mode: 'lines', x: series.map(point => point[0]), y: series.map(point => column === 2 ? inCurrency(point[2]) : point[column]),
     line: { color: colour(COLOURS[name.split(/[+-]/)[0]] ?? 'faint'), dash: /[+-]/.test(name) ? 'dot' : 'solid', width: 1.6 },
     visible: AT_FIRST.includes(name) || 'legendonly',
   }))
-  return draw(element, traces, { yaxis, xaxis: { title: { text: t('Request') } }, hovermode: 'x unified', legend: { orientation: 'h', y: 1, yanchor: 'bottom' } })
+  return draw(element, traces, { xaxis: { title: { text: t('Request') } }, hovermode: 'x unified', legend: { orientation: 'h', y: 1, yanchor: 'bottom' } })
 }

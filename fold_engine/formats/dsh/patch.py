@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -10,11 +12,17 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from fold_projections.core.jsontext import Json
 
+PATCH_NAME = "cordis.patch.yml"
 ROW_ID = "fold-engine"
 
 
 class BadPatch(ValueError):
     """The file is not a YAML list."""
+
+
+def patch_files(home: Path) -> list[Path]:
+    paths = (home / PATCH_NAME, *sorted(home.glob(f"profiles/*/{PATCH_NAME}")))
+    return [path for path in paths if path.exists()]
 
 
 def with_row(text: str, row: Json) -> str:
@@ -48,6 +56,7 @@ def without_row(text: str) -> str:
     return text
 
 
+@lru_cache(8)
 def our_row(text: str) -> Any:
     for _, _, ours in _our_rows(_compose(text)):
         return _plain(ours)

@@ -1,0 +1,92 @@
+// Changing a session: a preview first, and then exactly what it showed.
+import { api, sessionPath } from '../api.js'
+import { button, fill, h, note, report } from '../dom.js'
+import { count, t } from '../language.js'
+
+/** @typedef {{ action: string, seq?: ?number }} Request */
+/** @typedef {{ seq: number, tool: ?string, command: ?string, messages: number, tokens: number }} Change */
+
+const LISTED = 10
+/** @type {Record<string, string>} */
+const ON_ALL = {
+  fold: t('Fold'),
+  unfold: t('Unfold all'),
+  truncate: t('Truncate'),
+  compact: t('Compact'),
+  rewind: t('Undo the last cut'),
+}
+/** @type {Record<string, string>} */
+const OUTCOMES = {
+  applied: t('Done.'),
+  queued: t('DSH has this session open, so it is queued for the next turn.'),
+  started: t('Started.'),
+}
+
+/** @param {Request} request */
+export function nameOf({ action, seq }) {
+  if (seq == null) return ON_ALL[action]
+  return { fold: t('Fold #{0}', seq), unfold: t('Unfold #{0}', seq) }[action] ?? ON_ALL[action]
+}
+
+/**
+ * @param {string} id
+ * @param {string} action
+ * @param {number} seq
+ */
+export const actionOnMessage = (id, action, seq) => actionButtons(id, [{ action, seq }])
+
+/** @param {string} id */
+export const actionsOnSession = id =>
+  actionButtons(
+    id,
+    Object.keys(ON_ALL).map(action => ({ action })),
+  )
+
+/**
+ * @param {string} id
+ * @param {Request[]} requests
+ */
+export function actionButtons(id, requests) {
+  const result = h('', { role: 'status', tabIndex: -1 })
+
+  /**
+   * @param {Request} request
+   * @param {string} [previewed]
+   */
+  async function ask(request, previewed) {
+    result.focus() // Or it would be lost with the button that was pressed.
+    await report(result, async () => {
+      const asked = { ...request, previewed, apply: Boolean(previewed) }
+      const effect = await api(`${sessionPath(id)}/actions`, asked)
+      if (effect.outcome !== 'preview') return h('p.good', OUTCOMES[effect.outcome])
+      if (!effect.changes.length) return h('p', effect.summary)
+      return h(
+        '.preview',
+        h('h3', t('Preview: {0}', nameOf(request))),
+        previewed &&
+          h('p.warning', t('The session changed, so nothing was done. Here is a new preview.')),
+        h('p', effect.summary),
+        effect.changes.slice(0, LISTED).map(changeLine),
+        effect.changes.length > LISTED && note(t('And {0} more.', effect.changes.length - LISTED)),
+        h('p', effect.consequence),
+        h(
+          'p.row',
+          button(t('Confirm'), () => ask(request, effect.mark), '.primary'),
+          button(t('Cancel'), () => fill(result)),
+        ),
+      )
+    })
+  }
+
+  const buttons = requests.map(request => button(nameOf(request), () => ask(request)))
+  return h('.actions', h('.row', buttons), result)
+}
+
+/** @param {Change} change */
+const changeLine = ({ seq, tool, command, messages, tokens }) =>
+  h(
+    '.row',
+    `#${seq} ${tool ?? t('{0} messages', count(messages))}`,
+    h('span.grow.faint', command),
+    count(tokens),
+  )

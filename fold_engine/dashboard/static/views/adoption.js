@@ -1,0 +1,49 @@
+// Making a simulated policy the one in use.
+import { api } from '../api.js'
+import { button, fill, h, note, report, table } from '../dom.js'
+import { t } from '../language.js'
+
+/**
+ * @param {string} policy
+ * @param {?Record<string, unknown>} values The settings that it would change.
+ * @param {HTMLElement} place Where to show them.
+ * @param {() => void} onAdopted
+ */
+export function adoptButton(policy, values, place, onAdopted) {
+  if (!values) return null
+  if (!Object.keys(values).length) return h('span.faint', t('in use'))
+
+  /** @param {string} revision */
+  const adopt = revision =>
+    report(place, async () => {
+      await api('settings', { revision, values, save: true })
+      onAdopted()
+    })
+
+  const preview = () => {
+    place.focus()
+    report(place, async () => {
+      const { options, revision, broken } = await api('settings')
+      if (broken) return h('p.error', broken, ' ', h('a', { href: '#/settings' }, t('Settings')))
+      /** @type {{ key: string, doc: string, value: unknown }[]} */
+      const changed = options.filter((/** @type {{ key: string }} */ { key }) => key in values)
+      const rows = changed.map(({ key, doc, value }) => [
+        [t(doc), h('.faint', key)],
+        String(value),
+        String(values[key]),
+      ])
+      return h(
+        '.preview',
+        h('h3', t('Preview: {0}', t('Adopt {0}', policy))),
+        table([t('Setting'), t('Now'), t('Then')], rows),
+        note(t('This holds for all your sessions, and this one may not be typical.')),
+        h(
+          'p.row',
+          button(t('Confirm'), () => adopt(revision), '.primary'),
+          button(t('Cancel'), () => fill(place)),
+        ),
+      )
+    })
+  }
+  return Object.assign(button(t('Adopt'), preview), { ariaLabel: t('Adopt {0}', policy) })
+}

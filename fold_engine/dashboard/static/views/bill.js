@@ -1,0 +1,248 @@
+// What sessions cost: all of them, or one with its subagents.
+import { filters, keepFilters, queryOf } from '../address.js'
+import { api, sessionPath } from '../api.js'
+import { card, fillLater, form, h, note, table } from '../dom.js'
+import { labelled, oneOf } from '../fields.js'
+import { count, dollars, percent, price, t, when } from '../language.js'
+import { paced, whenChanged } from '../live.js'
+import { refill } from '../steady.js'
+import { pricesCard } from './prices.js'
+import { AGENTS, sessionLink } from './sessions.js'
+
+const REST_MS = 1000
+const ROWS = 200
+const GROUPINGS = {
+  day: t('Day'),
+  week: t('Week'),
+  month: t('Month'),
+  model: t('Model'),
+  provider: t('Provider'),
+  agent: t('Agent'),
+  project: t('Project'),
+  session: t('Session'),
+  tool: t('Tool'),
+}
+/** @type {Record<string, string>} */
+const CAUSES = {
+  compaction: t('Compaction'),
+  truncation: t('Truncate'),
+  prune: t('Prune'),
+  fold: t('Fold'),
+  unfold: t('Restore'),
+  rewind: t('Rewind'),
+  'system-prompt': t('System prompt'),
+  'changed prompt or tools': t('Changed prompt or tools'),
+  'model switch': t('Model switch'),
+  'long pause': t('Long pause'),
+  unknown: t('Unknown'),
+}
+/** @type {Record<string, string>} */
+const NOT_TOOLS = {
+  '(system prompt and tools)': t('System prompt and tools'),
+  '(output)': t('Output'),
+  '(other calls)': t('Other calls'),
+  '(not in the log)': t('Not in the log'),
+  '(prompts)': t('Human'),
+  '(injected)': t('Injected'),
+  '(summaries)': t('Summary'),
+  '(earlier answers)': t('Assistant'),
+  '(unknown tool)': t('Unknown'),
+}
+
+/** @param {{ signal: AbortSignal }} page */
+export function costPage({ signal }) {
+  const { element, update } = bill('')
+  whenChanged(signal, update)
+  return { element: h('', h('h1', t('Cost')), element) }
+}
+
+/** @param {string} id */
+export const costTab = id => ({ ...bill(`${sessionPath(id)}/`), readsPastDamage: true })
+
+/** @param {string} scope The start of the routes. */
+function bill(scope) {
+  const [since, until] = ['since', 'until'].map(name =>
+    h('input', { type: 'date', value: filters().get(name) ?? '' }),
+  )
+  const by = oneOf(t('Group by'), GROUPINGS, filters().get('by'))
+  const [total, rows, misses, savings] = [card(null), card(null), card(null), h('')]
+  const prices = pricesCard(() => load())
+
+  function load() {
+    const { timeZone: zone } = Intl.DateTimeFormat().resolvedOptions()
+    const grouping = /** @type {keyof GROUPINGS} */ (by.value)
+    const query = queryOf({ since: since.value, until: until.value, by: grouping, zone })
+    /** @param {any} cost */
+    function show(cost) {
+      refill(rows, grouping === 'tool' ? toolTables(cost) : billTable(cost, grouping))
+      refill(misses, h('h2', t('Dearest cache misses')), missTable(cost))
+      prices.update(cost)
+      return totalLines(cost)
+    }
+    return fillLater(total, async () => show(await api(`${scope}cost?${query}`)), refill)
+  }
+
+  const loadSavings = () =>
+    fillLater(savings, async () => savingsLines(await api(`${scope}savings`)), refill)
+  const choices = form(
+    load,
+    labelled(t('From'), since),
+    labelled(t('To'), until),
+    labelled(t('Group by'), by),
+  )
+  choices.onchange = () => {
+    keepFilters({ since: since.value, until: until.value, by: by.value })
+    load()
+  }
+  const updates = [paced(load, REST_MS), paced(loadSavings, REST_MS)]
+  return {
+    element: h(
+      '',
+      choices,
+      total,
+      prices.element,
+      rows,
+      card(t('Savings so far'), savings),
+      misses,
+    ),
+    update() {
+      for (const update of updates) update()
+    },
+  }
+}
+
+/** @param {any} cost */
+function totalLines({ total, budget, zone, salvaged, price_problems: problems }) {
+  return [
+    h('h2', total.assumed_for.length ? price(total) : t('At least {0}', price(total))),
+    budget.map(allowanceLine),
+    problems.map((/** @type {string} */ problem) => h('p.error', problem)),
+    salvaged.length > 0 &&
+      h('p.warning', t('Damaged logs, counted as far as they can be read: {0}', salvaged.length)),
+    total.assumed_for.length > 0 &&
+      note(t('A ~ marks list prices that are assumed for {0}.', total.assumed_for.join(', '))),
+    note(
+      [
+        t('Titles and searches leave no usage in a log. A + marks calls with no usage or price.'),
+        t('Days are those of the time zone {0}.', zone),
+      ].join(' '),
+    ),
+    !budget.length && h('a', { href: '#/settings/budget.daily', key: 'budget' }, t('Set a budget')),
+  ]
+}
+
+/** @param {{ unit: string, usd: number, limit_usd: number, passed: boolean }} allowance */
+function allowanceLine(allowance) {
+  const { unit, usd, limit_usd: limit, passed } = allowance
+  const figures = [price(allowance), dollars(limit)]
+  const words =
+    unit === 'day'
+      ? t('Today, all sessions: {0} of a budget of {1}', ...figures)
+      : t('This month, all sessions: {0} of a budget of {1}', ...figures)
+  return h(
+    passed ? 'p.error' : 'p',
+    h('meter', { max: limit, value: usd, high: 0.999 * limit }),
+    ' ',
+    words,
+  )
+}
+
+/** @param {{ summary: string, usd: ?number }} savings */
+const savingsLines = ({ summary }) => [
+  h('p', summary),
+  note(t('An estimate over all time, against the same sessions under DSH alone.')),
+]
+
+/**
+ * @param {any} cost
+ * @param {keyof GROUPINGS} by
+ */
+function billTable({ rows, keys }, by) {
+  if (!rows.length) return note(t('No calls were made in these days.'))
+  const headings = [
+    GROUPINGS[by],
+    t('Cost'),
+    t('Calls'),
+    t('Cache hits'),
+    t('Uncached'),
+    t('Cached'),
+    t('Output'),
+  ]
+  /** @param {any} row */
+  const name = ({ key, title }) =>
+    by === 'session'
+      ? h('a', { href: sessionLink(keys[key] ?? key, 'cost'), key }, title ?? key)
+      : (by === 'agent' && AGENTS.get(key)) || key
+  /** @param {any} row */
+  const cells = row => [
+    name(row),
+    price(row),
+    count(row.calls),
+    percent(row.cache_hit_rate),
+    count(row.input + row.cache_write),
+    count(row.cache_read),
+    count(row.output),
+  ]
+  const ordered = ['day', 'week', 'month'].includes(by) ? rows.toReversed() : rows
+  return [
+    table(headings, ordered.slice(0, ROWS).map(cells)),
+    rows.length > ROWS &&
+      note(t('And {0} more. Choose fewer days to see them.', rows.length - ROWS)),
+  ]
+}
+
+/** @param {any} cost */
+function toolTables({ rows, results, keys }) {
+  /** @param {any} row */
+  const share = ({ key, usd, read_usd, carry_usd, results }) => [
+    Object.hasOwn(NOT_TOOLS, key) ? h('i', NOT_TOOLS[key]) : key,
+    dollars(usd),
+    dollars(read_usd),
+    dollars(carry_usd),
+    count(results || null),
+  ]
+  /** @param {any} result */
+  const dear = ({ session, seq, tool, command, usd, tokens, requests }) => [
+    h(
+      'a',
+      { href: sessionLink(keys[session] ?? session, 'conversation', seq) },
+      [`#${seq}`, tool, command].filter(Boolean).join(' '),
+    ),
+    dollars(usd),
+    count(tokens),
+    count(requests),
+  ]
+  return [
+    note(t('An estimate of what each part cost to read, and to carry through later requests.')),
+    table([t('Tool'), t('Cost'), t('Reading'), t('Carrying'), t('Results')], rows.map(share)),
+    results.length > 0 && [
+      h('h3', t('Dearest results')),
+      table([t('Tool'), t('Cost'), t('Tokens'), t('Requests')], results.map(dear)),
+    ],
+  ]
+}
+
+/** @param {any} cost */
+function missTable({ misses, keys }) {
+  /** @param {any} miss */
+  function cells({ session, seq, cause, time, tokens, usd }) {
+    const link = (/** @type {string} */ tab, /** @type {string} */ words) =>
+      h(
+        'a',
+        { href: sessionLink(keys[session] ?? session, tab, seq), key: `${tab} ${session} ${seq}` },
+        words,
+      )
+    return [
+      link('context', `#${seq} ${CAUSES[cause] ?? cause}`),
+      link('conversation', when(time)),
+      count(tokens),
+      dollars(usd),
+    ]
+  }
+  return misses.length
+    ? table(
+        [t('Request'), t('In the conversation'), t('Tokens'), t('Extra cost')],
+        misses.map(cells),
+      )
+    : note(t('None.'))
+}
