@@ -218,7 +218,9 @@ def test_the_cheapest_policy_is_marked_and_adopted(page, tmp_path):
         visit(page, server, f"session/{session_id(log)}/simulate")
         expect(page.locator(".js-plotly-plot")).to_have_count(2)
         cheapest = page.locator("tr", has_text="cheapest").locator("td").nth(1).inner_text()
-        assert cheapest == min(page.locator("tr:not(:has-text('idle')) td:nth-child(2)").all_inner_texts())
+        assert cheapest == min(
+            page.locator("tr:not(:has-text('idle')) td:nth-child(2)").all_inner_texts()
+        )
         cost = page.locator("tr", has_text="(default)").locator("td").nth(1).inner_text()
         press(page, "Adopt payback")
         expect(page.locator(".preview")).to_contain_text("fold.trigger")

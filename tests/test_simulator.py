@@ -152,6 +152,12 @@ def test_the_long_recorded_session_compacts_as_it_did(path):
     assert host["compactions"] == run_json("ledger", path.parent)["totals"]["completed"]
 
 
+def test_a_host_that_compacts_right_after_its_prune_shows_its_threshold_too(tmp_path):
+    log = write_log(tmp_path / "a.zstd", Recipe(200, window=100_000))
+    (host,) = run_json("simulate", log, "--policy", "host")["policies"]
+    assert host["compactions"] > 0
+
+
 def test_two_copies_are_simulated_once(tmp_path):
     script = Script()
     for name in "ab":

@@ -15,6 +15,7 @@ from fold_projections.core.events import (
 )
 from fold_projections.core.marks import OUR_PREFIX
 from fold_projections.core.nodes import Surface
+from fold_projections.core.replaces import replace_kind
 from fold_projections.core.values import record
 
 _BY_HAND = 0.9  # A compaction this far below a size that passed without one was not the host's.
@@ -42,6 +43,7 @@ class Habits:
     previous: Previous | None = None
     at_step: int = 0
     writes_for_an_hour: bool = False
+    before_prune: int = 0
 
 
 def init(header: Header, settings: None) -> Habits:
@@ -55,10 +57,14 @@ def apply(state: Habits, event: Event) -> Habits:
         return evolve(state, at_step=event.surface.gauge)
     if isinstance(event, CompactionStart) and not event.id.startswith(OUR_PREFIX):
         gauge = event.surface.gauge
+        if gauge < _BY_HAND * state.passed:  # A host may compact even where its prune was enough.
+            gauge = max(gauge, state.before_prune)
         if gauge >= _BY_HAND * state.passed and not event.by_hand:
             return evolve(state, compacted_at=min(gauge, state.compacted_at or gauge))
     elif isinstance(event, RequestContext) and event.window != event.surface.route.window:
         return evolve(state, passed=0, compacted_at=None, at_step=0)
+    elif isinstance(event, Message) and event.replaces and replace_kind(event) == "prune":
+        return evolve(state, previous=None, before_prune=state.before_prune or event.surface.gauge)
     elif state.previous and (
         isinstance(event, Rollback) or (isinstance(event, Message) and event.replaces)
     ):

@@ -86,7 +86,7 @@ export function actionButtons(id, requests) {
 const changeLine = ({ seq, tool, command, messages, tokens }) =>
   h(
     '.row',
-    `#${seq} ${tool ?? t('{0} messages', count(messages))}`,
+    `#${seq} · ${tool ?? t('{0} messages', count(messages))}`,
     h('span.grow.faint', command),
     count(tokens),
   )

@@ -101,8 +101,8 @@ function bill(scope) {
       choices,
       total,
       prices.element,
-      rows,
       card(t('Savings so far'), savings),
+      rows,
       misses,
     ),
     update() {
