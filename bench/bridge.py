@@ -1,10 +1,10 @@
 """What the bridge adds to a step of the official runtime, early and late in one session."""
 
-import sys
 from statistics import median
 
 import fold_engine
 from bench.harness import HERE, Row, scratch
+from fold_engine.bridge.installer import place_plugin
 from tests.support.host import NO_COMPACTION, Host
 from tests.support.model import call, say
 
@@ -14,7 +14,7 @@ _STEPS_A_TURN = 10
 def rows(options):
     early, late = options.size((200, 2000), (20, 60))
     with scratch() as folder:
-        config = {"command": [sys.executable, "-m", "fold_engine.bridge.child"]}
+        config = place_plugin(folder / "dsh")["config"]
         config["timings"] = str(folder / "timings")
         plugin = {"id": "timed", "name": str(HERE / "timed_bridge.mjs"), "config": config}
         with Host(folder, [NO_COMPACTION, {"insert": [plugin]}]) as host:

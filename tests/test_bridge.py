@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shutil
+import sys
 import threading
 import time
 from functools import partial
@@ -12,7 +14,7 @@ import pytest
 from fold_engine.files import data_home
 from tests.support import reference
 from tests.support.bridged import Bridged
-from tests.support.commands import run, run_json
+from tests.support.commands import STORED, run, run_json
 from tests.support.host import NO_COMPACTION, Host, wait_until, window
 from tests.support.model import HANDOFF, OVERFLOW, bash, call, lines_of, say
 
@@ -237,6 +239,38 @@ def test_a_dead_or_hung_child_costs_one_warning_and_no_turn(live, session, harm)
     time.sleep(0.6)
     assert "second line 250 " not in work(live, session, "second", 500)
     assert not child.is_running()
+    assert "the Python child failed" in live.command(session, "/context")
+    assert "the Python child failed" in run("doctor").stdout
+
+
+def test_the_tools_are_offered_from_the_first_request_however_slow_the_child(tmp_path):
+    def slow(row):
+        row["config"]["command"][:0] = ["sh", "-c", 'sleep 7; exec "$@"', "sh"]
+
+    with Bridged(tmp_path, change_row=slow) as live:
+        session = live.session()
+        first = live.turn(session, "hello")
+        wait_until(lambda: "tokens" in live.command(session, "/context"))
+        assert "fold_recall" in [tool["name"] for tool in first["tools"]]
+        assert live.turn(session, "again")["tools"] == first["tools"]
+        assert live.warnings() == []
+
+
+def test_the_released_plugin_and_row_keep_working_and_install_updates_them(tmp_path, monkeypatch):
+    def as_released(row):
+        row["name"] = shutil.copy(STORED / "bridge.mjs", str(data_home()))
+        command = [sys.executable, "-P", "-E", "-m", "fold_engine.bridge.child"]
+        row["config"] = {"command": command, "env": row["config"]["env"]}
+
+    configure(arrival__scope="all")
+    with Bridged(tmp_path, change_row=as_released) as live:
+        session = live.session()
+        assert "shortened #" in work(live, session, "huge", 500)
+        assert "Estimated parts" in live.command(session, "/context")
+    monkeypatch.setenv("DSH_HOME", str(live.home))
+    assert "out of date" in run("doctor").stdout
+    run("install")
+    assert "out of date" not in run("doctor").stdout
 
 
 def test_a_subagent_is_served_too(live, session):

@@ -1,7 +1,12 @@
+import json
+import sys
+
 import pytest
 
+from fold_engine.bridge import doctor
+from fold_engine.bridge.installer import place_plugin
 from fold_engine.files import data_home
-from fold_engine.formats.dsh.patch import our_row, without_row
+from fold_engine.formats.dsh.patch import our_row, with_row, without_row
 from fold_engine.formats.homes import dsh_home
 from tests.support.commands import run, run_json
 
@@ -57,7 +62,9 @@ def test_doctor_finds_what_is_wrong(patch):
     run("install", "--profile", "web")
     assert set(verdicts().values()) == {"ok"}
 
-    (data_home() / "bridge.mjs").write_text("old")
+    (data_home() / "plugin/client.js").write_text("old")
+    assert verdicts()["installation"] == "warning"
+    (data_home() / "plugin/bridge.mjs").unlink()
     (data_home() / "settings.toml").write_text("[")
     patch.write_text("- id: session-fold\n")
     found = verdicts(code=1)
@@ -72,3 +79,34 @@ def test_doctor_warns_of_an_untested_host(tmp_path, monkeypatch, version, verdic
     monkeypatch.setenv("PATH", str(tmp_path))
     checks = {check["name"]: check["verdict"] for check in run_json("doctor")["checks"]}
     assert checks["host"] == verdict
+
+
+@pytest.mark.parametrize("mine", [None, BLOCK])
+def test_no_backup_holds_our_row(patch, monkeypatch, tmp_path, mine):
+    if mine:
+        patch.write_text(mine)
+    run("install")
+    monkeypatch.setenv("FOLD_ENGINE_HOME", str(tmp_path / "moved"))
+    for command in ("install", "uninstall"):
+        run(command)
+        backup = patch.with_name("cordis.patch.yml.before-fold-engine").read_text()
+        assert not our_row(backup)
+        assert mine in (None, backup)
+
+
+def test_doctor_gives_up_on_a_child_that_hangs(patch, monkeypatch):
+    row = place_plugin(dsh_home())
+    row["config"]["command"] = [sys.executable, "-c", "import time; time.sleep(600)"]
+    patch.write_text(with_row("", row))
+    monkeypatch.setattr(doctor, "_PATIENCE_SECONDS", 0.2)
+    assert "does not answer" in run("doctor", code=1).stdout
+
+
+@pytest.mark.parametrize("version", [0, 3])
+def test_install_says_what_works_on_an_older_host(version):
+    folder = dsh_home() / "sessions/--work--/session-1"
+    folder.mkdir(parents=True)
+    name = f"session.v{version}.jsonl" if version else "session.jsonl"
+    (folder / name).write_text(json.dumps({"type": "session", "version": version}) + "\n")
+    assert "nothing will be folded" in run("install").stdout
+    assert run_json("install")["on"] == ["recall"]

@@ -11,7 +11,7 @@ from fold_engine.settings.definition import Memory
 from fold_projections.core.tokens import text_tokens
 from fold_projections.memory import Entry, Memories
 from tests.support.commands import run, run_json
-from tests.support.model import ScriptedModel, say
+from tests.support.model import BLANK_LINES, ScriptedModel, say
 from tests.support.script import Script
 
 PROMPT = "Please always use tabs. " + "Some more words. " * 30
@@ -72,6 +72,20 @@ def test_tool_output_cannot_pose_as_the_users_wish(tmp_path, model):
 )
 def test_a_bad_or_thin_answer_stores_nothing(tmp_path, model, answer):
     assert extracted(model, session(tmp_path), answer) == []
+
+
+def test_a_reply_that_was_cut_off_is_no_answer(tmp_path, model):
+    log = session(tmp_path)
+    model.aside = lambda body: say("", stop="max_tokens")
+    run("memory", "extract", log, code=1)
+    assert model.asides[1]["max_tokens"] > model.asides[0]["max_tokens"]
+    assert len(extracted(model, log, FACTS)) == 6
+
+
+def test_an_overloaded_model_that_sends_blank_lines_is_named(tmp_path, model):
+    model.aside = lambda body: BLANK_LINES
+    assert model.url in run("memory", "extract", session(tmp_path), code=1).stderr
+    assert not journal_path().exists()
 
 
 def test_a_missing_model_stores_nothing(tmp_path):

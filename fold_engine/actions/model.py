@@ -41,7 +41,7 @@ class Endpoint:
             )
             choice, used = answer.choices[0], answer.usage
             text = choice.message.content or ""
-        except (self._errors, AttributeError, LookupError, TypeError) as error:
+        except (self._errors, ValueError, AttributeError, LookupError, TypeError) as error:
             raise Refused(
                 note("endpoint-silent", url=str(self._client.base_url), why=str(error))
             ) from None

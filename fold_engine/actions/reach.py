@@ -1,16 +1,23 @@
-"""Whether the bridge will get to what is left for it."""
+"""The bridge, seen from outside: whether it will act, and what it has warned of."""
 
 from contextlib import suppress
 from pathlib import Path
 
+from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import read_text
+from fold_engine.files import cache_home, read_text
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
+from fold_engine.formats.dsh.layout import generation
 from fold_engine.formats.dsh.patch import BadPatch, our_row, patch_files
-from fold_engine.formats.homes import home_of
+from fold_engine.formats.homes import ONLY_DSH, home_of
+from fold_engine.formats.walk import logs_under
 from fold_engine.settings import Settings
+from fold_engine.text import digest, local_time, one_line
 from fold_engine.wording import Note, note
 from fold_projections.core.events import Header
+from fold_projections.core.jsontext import loads
+
+_RECENT_MS = 3_600_000
 
 
 def why_unattended(log: Path, header: Header, settings: Settings) -> Note | None:
@@ -27,6 +34,30 @@ def why_no_idle_cut(log: Path, header: Header, settings: Settings) -> Note | Non
     if settings.live.presets and header.preset not in settings.live.presets:
         return note("preset-not-managed", preset=header.preset)
     return None if settings.truncate.enabled else note("switched-off", key="truncate.enabled")
+
+
+def warnings_path(home: Path) -> Path:
+    """The plugin empties this file whenever DSH starts."""
+    return cache_home() / "warnings" / f"{digest(str(home.resolve()))}.json"
+
+
+def recent_warnings(home: Path, within_ms: float = _RECENT_MS) -> list[str]:
+    with suppress(OSError, ValueError, TypeError, LookupError):
+        recent = (
+            w for w in loads(warnings_path(home).read_bytes()) if now_ms() - w["time"] < within_ms
+        )
+        return [f"{local_time(w['time'])}: {one_line(w['text'])}" for w in recent]
+    return []
+
+
+def why_only_recall(home: Path) -> Note | None:
+    found = newest_format_in(home)
+    return None if found in (None, NEWEST_FORMAT) else note("host-other-format", found=found)
+
+
+def newest_format_in(home: Path) -> int | None:
+    """Which says how new the host is."""
+    return max((generation(log.name) or 0 for log in logs_under(home, ONLY_DSH)), default=None)
 
 
 def _holds_our_row(patch: Path) -> bool:

@@ -2,7 +2,11 @@
 // the child's requests to read events, call the model and append. No failure here may reach a turn.
 import { spawn } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
+import { readFileSync } from 'node:fs'
 import { createInterface } from 'node:readline'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { servePages } from './pages.mjs'
+import { warner } from './warnings.mjs'
 
 export const name = 'fold-engine'
 export const inject = ['tools', 'llm', 'sessions']
@@ -10,11 +14,11 @@ export const inject = ['tools', 'llm', 'sessions']
 const PROTOCOL = 1
 const EVENTS_PER_READ = 500
 const START_MS = 5000 // A child's first answer, however short live.timeout_ms is.
+const HELLO_MS = 60_000 // No step waits this long, but a slow machine may.
 const SLOW_CALL_MS = 120_000 // A first search builds the index.
 const MODEL_CALL_MS = 900_000
 const FIRST_BACK_OFF_MS = 500
 const LONGEST_BACK_OFF_MS = 60_000
-const UNAVAILABLE = 'fold-engine is not answering. `fold-engine doctor` may say why.'
 
 const text = words => [{ type: 'text', text: words }]
 const textOf = message => message.content.map(block => block.text ?? '').join('\n')
@@ -24,6 +28,8 @@ class Child {
   timeoutMs = START_MS
   #calls = new Map()
   #process
+  #greeted
+  #isReady = false
   #failures = 0
   #retryAt = 0
 
@@ -31,10 +37,15 @@ class Child {
     Object.assign(this, { config, warn })
   }
 
-  call(method, params, { agent, signal, timeoutMs = this.timeoutMs } = {}) {
-    if (!this.#process && !this.#start()) return Promise.resolve()
+  async call(method, params, options = {}) {
+    if (!this.start()) return
+    if (!this.#isReady) await Promise.race([this.#greeted, sleep(options.timeoutMs ?? this.timeoutMs, null, { ref: false })])
+    if (this.#isReady) return this.#ask(method, params, options)
+  }
+
+  #ask(method, params, { agent, signal, timeoutMs = this.timeoutMs }) {
     return new Promise(resolve => {
-      const call = { id: randomUUID(), agent, signal, timeoutMs, resolve }
+      const call = { id: randomUUID(), method, agent, signal, timeoutMs, resolve }
       this.#calls.set(call.id, call)
       this.#watch(call)
       this.#send({ id: call.id, method, params })
@@ -46,7 +57,8 @@ class Child {
     this.#stop()
   }
 
-  #start() {
+  start() {
+    if (this.#process) return true
     if (Date.now() < this.#retryAt) return false
     const [program, ...args] = this.config.command
     const env = { ...process.env, ...this.config.env }
@@ -58,6 +70,8 @@ class Child {
     createInterface(child.stdout).on('line', line => {
       if (this.#process === child) this.#receive(line).catch(fail)
     })
+    this.#greeted = this.#ask('hello', { protocol: PROTOCOL }, { timeoutMs: HELLO_MS })
+      .then(offer => this.#isReady = Boolean(offer) && this.#process === child)
     return true
   }
 
@@ -69,7 +83,7 @@ class Child {
     if (!message.method) {
       this.#calls.delete(call.id)
       this.timeoutMs = message.timeoutMs
-      this.#failures = 0
+      if (call.method !== 'hello') this.#failures = 0
       return call.resolve(message.result ?? undefined)
     }
     const reply = await services[message.method](call, message.params)
@@ -98,6 +112,7 @@ class Child {
   #stop() {
     this.#process?.kill('SIGKILL')
     this.#process = undefined
+    this.#isReady = false
     for (const call of this.#calls.values()) {
       clearTimeout(call.timer)
       call.resolve()
@@ -106,17 +121,29 @@ class Child {
   }
 }
 
+async function eventsOf({ ctx, session }, read) {
+  const query = ctx.get('sessionQuery')
+  if (!query?.observeSession) return read((from, to) => session.snapshotEvents(from, to))
+  const seen = await query.observeSession(session.id, { projectionMode: 'none' })
+  try {
+    return read((from, to) => seen.events.slice(from, to))
+  } finally {
+    seen[Symbol.dispose]?.()
+  }
+}
+
 /** What the child may ask for while one of our calls is open. */
 const services = {
-  async events({ agent: { session } }, { from }) {
-    const events = session.snapshotEvents(from, Math.min(session.seq, from + EVENTS_PER_READ))
+  async events({ agent }, { from }) {
+    const { session } = agent
+    const events = from < session.seq ? await eventsOf(agent, slice => slice(from, Math.min(session.seq, from + EVENTS_PER_READ))) : []
     // A stream repeats its message at thrice the size.
     const light = event => event.data?.stream ? { ...event, data: { ...event.data, stream: [] } } : event
     return { events: events.map(light), end: session.seq }
   },
 
-  async records({ agent: { session } }, { seqs }) {
-    return seqs.map(seq => session.snapshotEvents(seq, seq + 1)[0])
+  async records({ agent }, { seqs }) {
+    return eventsOf(agent, slice => seqs.map(seq => slice(seq, seq + 1)[0]))
   },
 
   // No await in here: nothing may come between the check and the last event.
@@ -154,48 +181,54 @@ const services = {
 }
 
 export async function apply(ctx, config) {
-  const warn = message => ctx.logger.warn(`fold-engine: ${message}`)
+  const { warn, latest } = warner(ctx, config.warnings)
   const child = new Child(config, warn)
   const keys = new WeakMap() // A session that is loaded again may have been edited meanwhile.
   const prompts = new WeakMap()
   const idleTimers = new WeakMap()
-  let registered = false
-  ctx.effect(() => () => child.close())
+  const unavailable = () => `fold-engine is not answering: ${latest() || 'it is still starting'}`
+  let hasTab = false
 
-  async function tell(method, agent, params = {}, options = {}) {
+  /** A newer host may lack any call, or have changed it. We then stand aside. */
+  async function guarded(work) {
     try {
-      if (!registered) await register()
-      const { session } = agent
-      if (!keys.has(session)) keys.set(session, randomUUID())
-      const about = { key: keys.get(session), header: session.header }
-      return await child.call(method, { ...about, ...params }, { agent, ...options })
+      return await work()
     } catch (error) {
-      warn(error)
+      warn(`this DSH does not work as expected, so something was left undone (${error})`)
     }
   }
 
-  async function register() {
-    const offer = await child.call('hello', { protocol: PROTOCOL })
-    if (!offer || registered) return
-    registered = true
+  const on = (event, listener, options) => guarded(() => ctx.on(event, listener, options))
+
+  const tell = (method, agent, params = {}, options = {}) => guarded(() => {
+    const { session } = agent
+    if (!keys.has(session)) keys.set(session, randomUUID())
+    const about = { key: keys.get(session), header: session.header }
+    return child.call(method, { ...about, ...params }, { agent, ...options })
+  })
+
+  // From a file, not from the child: a tool that came late would break the prompt cache.
+  function register() {
+    const offer = JSON.parse(readFileSync(config.offer, 'utf8'))
     const slowly = signal => ({ signal, timeoutMs: SLOW_CALL_MS })
+    const flush = agent => guarded(() => ctx.sessions.flush(agent.session))
     for (const tool of offer.tools) {
       ctx.tools.register({
         ...tool,
         output: { schema: { type: 'string' }, render: (_, words) => text(words) },
         async execute(args, { agent, signal }) {
-          await ctx.sessions.flush(agent.session)
-          return await tell('tool', agent, { name: tool.name, args }, slowly(signal)) ?? UNAVAILABLE
+          await flush(agent)
+          return await tell('tool', agent, { name: tool.name, args }, slowly(signal)) ?? unavailable()
         },
       })
     }
     ctx.inject(['commands'], ({ commands }) => {
       for (const command of offer.commands) {
         const handler = async ({ agent, rawInput, signal }) => {
-          await ctx.sessions.flush(agent.session)
-          const receipt = await tell('command', agent, { name: command.name, input: rawInput }, slowly(signal))
+          await flush(agent)
+          const receipt = await tell('command', agent, { name: command.name, input: rawInput, hasTab }, slowly(signal))
           if (agent.status === 'idle') void whenIdle(agent)
-          return receipt ?? { kind: 'error', text: UNAVAILABLE }
+          return receipt ?? { kind: 'error', text: unavailable() }
         }
         try {
           commands.register({ ...command, handler })
@@ -224,48 +257,72 @@ export async function apply(ctx, config) {
   }
 
   // First in line, so that we act before the host's compaction, and again if that did run.
-  ctx.on('agent/pre-step', async ({ agent, step, messages, signal }, next) => {
-    const prompts = messages.filter(message => message.source?.kind === 'user').map(textOf)
-    const added = await tell('step', agent, { prompts, first: step === 1 }, { signal }) ?? []
-    const generation = agent.session.surface.contentGeneration
+  on('agent/pre-step', async (payload, next) => {
+    const before = await guarded(async () => {
+      const { agent, step, messages, signal } = payload
+      const prompts = messages.filter(message => message.source?.kind === 'user').map(textOf)
+      const added = await tell('step', agent, { prompts, first: step === 1 }, { signal }) ?? []
+      return { added, generation: agent.session.surface.contentGeneration }
+    })
     const decision = await next()
-    if (agent.session.surface.contentGeneration !== generation) await tell('cold', agent, {}, { signal })
-    if (decision.kind !== 'enter' || !decision.messages.length || !added.length) return decision
-    const ours = added.map(({ kind, words }) => ({ id: randomUUID(), role: 'user', content: text(words), source: { kind } }))
-    return { ...decision, messages: [...decision.messages, ...ours] }
+    return before && await guarded(async () => {
+      const [{ agent, signal }, { added, generation }] = [payload, before]
+      if (agent.session.surface.contentGeneration !== generation) await tell('cold', agent, {}, { signal })
+      if (decision.kind !== 'enter' || !decision.messages.length || !added.length) return
+      const ours = added.map(({ kind, words }) => ({ id: randomUUID(), role: 'user', content: text(words), source: { kind } }))
+      return { ...decision, messages: [...decision.messages, ...ours] }
+    }) || decision
   }, { prepend: true })
 
-  ctx.on('system-prompt/assemble', async (_, { agent }, next) => {
+  on('system-prompt/assemble', async (_, about, next) => {
     const assembly = await next()
-    if (agent) prompts.set(agent, { last: prompts.get(agent)?.now, now: JSON.stringify(assembly.sections) })
+    await guarded(() => about.agent && prompts.set(about.agent, { last: prompts.get(about.agent)?.now, now: JSON.stringify(assembly.sections) }))
     return assembly
   }, { prepend: true })
 
   // Another model, or a new prompt in the old one's place, loses the cache whatever we do.
-  ctx.on('agent/request', async ({ agent, signal }, next) => {
+  on('agent/request', async (payload, next) => {
     const config = await next()
-    const sent = agent.session.requestContext()
-    const { last, now } = prompts.get(agent) ?? {}
-    const isNewPrompt = last && last !== now && sent?.systemPromptUpdate !== 'in-history'
-    if (sent && (sent.model !== config.model || isNewPrompt)) await tell('cold', agent, { switching: true }, { signal })
+    await guarded(async () => {
+      const { agent, signal } = payload
+      const sent = agent.session.requestContext()
+      const { last, now } = prompts.get(agent) ?? {}
+      const isNewPrompt = last && last !== now && sent?.systemPromptUpdate !== 'in-history'
+      if (sent && (sent.model !== config.model || isNewPrompt)) await tell('cold', agent, { switching: true }, { signal })
+    })
     return config
   }, { prepend: true })
 
-  ctx.on('agent/request-error', async ({ agent, failure, signal }, next) => {
-    const folded = failure.code === 'CONTEXT_WINDOW_EXCEEDED' && await tell('overflow', agent, {}, { signal })
+  on('agent/request-error', async (payload, next) => {
+    const folded = await guarded(() => payload.failure.code === 'CONTEXT_WINDOW_EXCEEDED' && tell('overflow', payload.agent, {}, { signal: payload.signal }))
     return folded ? { kind: 'retry' } : next()
   }, { prepend: true })
 
-  ctx.on('agent/turn-stopping', async ({ agent, turn, signal }) => {
+  on('agent/turn-stopping', payload => guarded(async () => {
+    const { agent, turn, signal } = payload
     const mode = await tell('extraction_mode', agent)
     if (mode === 'inline') await tell('extract', agent, { turn }, { signal })
     if (mode === 'background') void tell('extract', agent, { turn })
+  }))
+
+  on('agent/status', payload => void guarded(() => {
+    clearTimeout(idleTimers.get(payload.agent))
+    if (payload.status === 'idle') return whenIdle(payload.agent)
+  }))
+
+  // A handoff that the tab has queued need not wait for another turn.
+  const nudge = id => guarded(() => {
+    const agent = ctx.get('agents')?.get(id)
+    if (agent?.status === 'idle') return whenIdle(agent)
   })
 
-  ctx.on('agent/status', ({ agent, status }) => {
-    clearTimeout(idleTimers.get(agent))
-    if (status === 'idle') void whenIdle(agent)
+  await guarded(register)
+  await guarded(() => ctx.inject(['connection'], scope => void guarded(() => {
+    servePages(scope, config, nudge)
+    hasTab = true
+  })))
+  await guarded(() => {
+    ctx.effect(() => () => child.close())
+    child.start()
   })
-
-  await register().catch(warn)
 }

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fold_engine.bridge import hooks
-from fold_engine.bridge.commands import COMMANDS, run_command
+from fold_engine.bridge.commands import COMMANDS
 from fold_engine.bridge.live import Live, Mirror
 from fold_engine.bridge.tools import TOOLS
 from fold_engine.bridge.wire import Host, Wire
@@ -35,10 +35,7 @@ _METHODS: dict[str, Callable[[Live, Json], Any]] = {
     "extraction_mode": hooks.extraction_mode,
     "extract": hooks.extract,
     "tool": hooks.tool,
-    "command": lambda live, params: {
-        "kind": "success",
-        "text": printable(run_command(live, params["name"], params["input"])),
-    },
+    "command": hooks.command,
 }
 
 _logger = logging.getLogger("fold_engine")
@@ -64,7 +61,7 @@ class Child:
 
     def _dispatch(self, method: str, params: Json, host: Host, settings: Settings) -> Any:
         if method == "hello":
-            return _offer(params)
+            return _greeted(params)
         if not settings.live.enabled:
             if method in ("tool", "command"):
                 raise FoldEngineError("fold-engine is switched off. Its setting is live.enabled.")
@@ -81,9 +78,14 @@ class Child:
         return _METHODS[method](Live(mirror, host, settings, self._prices.current()), params)
 
 
-def _offer(params: Json) -> Json:
+def _greeted(params: Json) -> Json:
     if params["protocol"] != PROTOCOL:
         raise FoldEngineError("The installed plugin is out of date. Run `fold-engine install`.")
+    return offer()
+
+
+def offer() -> Json:
+    """The tools and commands that the plugin registers."""
     return {
         "tools": [
             {"name": t.name, "description": t.description, "parameters": t.schema} for t in TOOLS

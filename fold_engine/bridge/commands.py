@@ -1,6 +1,7 @@
 """The slash commands. Each returns its receipt."""
 
 import re
+import textwrap
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -9,6 +10,7 @@ from attrs import frozen
 
 from fold_engine.actions import progress, session_file, spill_upkeep
 from fold_engine.actions.planning import Request, decide, parse_request
+from fold_engine.actions.reach import recent_warnings
 from fold_engine.bridge.live import Live
 from fold_engine.bridge.tools import fold_line
 from fold_engine.errors import FoldEngineError
@@ -17,7 +19,7 @@ from fold_engine.formats.homes import dsh_home
 from fold_engine.policies import compact
 from fold_engine.reports.savings import saving_of
 from fold_engine.settings.file import save_settings
-from fold_engine.settings.options import BadSetting, listing, option_named, spelled
+from fold_engine.settings.options import BadSetting, listing, option_named, options, spelled
 from fold_engine.text import plural
 from fold_engine.wording import note
 from fold_projections import fold_index
@@ -25,6 +27,7 @@ from fold_projections.core.nodes import composition
 
 # DSH registers only ASCII names, so /截断 always arrives as a chat message.
 _CHAT_COMMAND = re.compile(r"\s*[/／!](?:truncate|cut|截断)(?:\s+([^\n]*))?\s*", re.IGNORECASE)
+_LINE_CHARS = 90
 _PRUNE_OPTIONS = re.compile(r"(?:\s*(?:--apply|--all|--older-than[ =](\d+(?:\.\d+)?)))*\s*")
 
 
@@ -42,6 +45,15 @@ def run_command(live: Live, name: str, typed: str) -> str:
     if not getattr(live.settings.commands, command.switch):
         raise FoldEngineError(f"/{name} is switched off. Its setting is commands.{command.switch}.")
     return command.run(live, typed.strip())
+
+
+def as_one_line(receipt: str) -> str:
+    """DSH's page shows no more. So every receipt starts with what matters most."""
+    if len(receipt) <= _LINE_CHARS and "\n" not in receipt:
+        return receipt
+    more = " More in the Context tab."
+    first = re.split(r"(?<=\.)\s|\n", receipt)[0]
+    return textwrap.shorten(first, _LINE_CHARS - len(more), placeholder="…") + more
 
 
 def chat_command(live: Live, prompt: str) -> str | None:
@@ -62,8 +74,8 @@ def _queue(live: Live, request: Request) -> str:
         return f"There is nothing to {request.action}."
     session_file.enqueue(live.id, request, live.settings)
     what = "the earlier conversation" if request.action == "truncate" else plural(count, "result")
-    deadline = f"if it comes within {live.settings.live.queue_minutes} minutes"
-    return f"Queued: the next step will {request.action} {what}, {deadline}."
+    deadline = f"It waits {live.settings.live.queue_minutes} minutes."
+    return f"Queued: the next step will {request.action} {what}. {deadline}"
 
 
 def _fold(live: Live, typed: str) -> str:
@@ -76,7 +88,8 @@ def _unfold(live: Live, typed: str) -> str:
 
 def _config(live: Live, typed: str) -> str:
     if not typed:
-        return listing(live.settings)
+        count = sum(o.read(live.settings) != o.default for o in options().values())
+        return f"{plural(count, 'setting')} changed from the defaults.\n{listing(live.settings)}"
     key, _, value = re.sub(r"\s*=\s*|\s+", " ", typed, count=1).partition(" ")
     option = option_named(key)
     if not value:
@@ -89,7 +102,7 @@ def _config(live: Live, typed: str) -> str:
 def _folds(live: Live, typed: str) -> str:
     view = fold_index.view(fold_index.Totals(), live.situation.surface)
     total = f"{plural(len(view.folds), 'shortened result')}, saving {view.tokens_saved:,} tokens."
-    return "\n".join([*map(fold_line, view.folds), total])
+    return "\n".join([total, *map(fold_line, view.folds)])
 
 
 def _truncate(live: Live, typed: str) -> str:
@@ -127,7 +140,9 @@ def _context(live: Live, typed: str) -> str:
     parts = [
         f"{name}: {n:,}" for name, n in composition(surface.tokens, surface.route).items() if n
     ]
-    lines = [f"{surface.gauge:,} tokens{fill}. Estimated parts:", *parts]
+    warnings = [f"Warning: {text}" for text in recent_warnings(dsh_home())]
+    count = f", and {plural(len(warnings), 'warning')}" if warnings else ""
+    lines = [f"{surface.gauge:,} tokens{fill}{count}. Estimated parts:", *parts, *warnings]
     with suppress(FoldEngineError):  # A session with no turn yet has no log.
         saving = saving_of(live.prices, log_in_home(dsh_home(), live.id))
         lines.append(str(saving.summary(live.settings.money.unit)))
@@ -147,7 +162,8 @@ def _spill_prune(live: Live, typed: str) -> str:
     )
     if "--apply" in typed:
         spill_upkeep.remove(stale)
-    return spill_upkeep.receipt(stale, "--apply" in typed)
+    *folders, total = spill_upkeep.receipt(stale, "--apply" in typed).split("\n")
+    return "\n".join([total, *folders])
 
 
 _TRUNCATE = (

@@ -5,21 +5,21 @@ import re
 import shutil
 import subprocess
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
+from math import inf
 from pathlib import Path
 from typing import Literal
 
 from attrs import frozen
 
+from fold_engine.actions.reach import newest_format_in, recent_warnings, warnings_path
 from fold_engine.bridge.child import PROTOCOL
-from fold_engine.bridge.installer import SHIPPED_PLUGIN
+from fold_engine.bridge.installer import plugin_files
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import cache_home, make_private_folder, read_text
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
-from fold_engine.formats.dsh.layout import generation
 from fold_engine.formats.dsh.patch import BadPatch, our_row, patch_files
-from fold_engine.formats.homes import ONLY_DSH
-from fold_engine.formats.walk import logs_under
 from fold_engine.prices import load_prices
 from fold_engine.recall import journal
 from fold_engine.settings import load_settings
@@ -28,6 +28,7 @@ from fold_projections.core.jsontext import Json, dumps
 
 Verdict = Literal["ok", "warning", "error"]
 
+_PATIENCE_SECONDS = 20
 _TESTED_HOST = "0.2.1"
 _RIVALS = (
     "session-fold",
@@ -49,6 +50,7 @@ class Check:
 def examine(home: Path) -> Iterator[Check]:
     checks: dict[str, Callable[[Path], tuple[Verdict, str]]] = {
         "installation": _installation,
+        "warnings": _warnings,
         "host": _host,
         "settings": _settings,
         "cache": _cache,
@@ -70,18 +72,23 @@ def _installation(home: Path) -> tuple[Verdict, str]:
     for row in rows.values():
         if problem := _row_problem(row):
             return "error", f"{problem}; run `fold-engine install` again"
+    if not all(_is_up_to_date(Path(row["name"]).parent) for row in rows.values()):
+        return "warning", "the plugin is out of date; run `fold-engine install` again"
     return "ok", f"in {', '.join(map(str, rows))}, and the Python child answers"
 
 
 def _row_problem(row: Json) -> str | None:
     match row:
         case {"name": str(plugin), "config": {"command": [str(python), *_] as command}}:
-            if read_text(Path(plugin)) != read_text(SHIPPED_PLUGIN):
-                return "the plugin file is missing or out of date"
-            if not Path(python).exists():
-                return f"{python} is gone"
+            if gone := [path for path in (plugin, python) if not Path(path).exists()]:
+                return f"{gone[0]} is gone"
             return None if _answers(command) else "the Python child does not answer"
     return "our row has been changed"
+
+
+def _is_up_to_date(folder: Path) -> bool:
+    files = ((folder / name, content) for name, content in plugin_files().items())
+    return all(path.exists() and path.read_bytes() == content for path, content in files)
 
 
 def _answers(command: list[str]) -> bool:
@@ -90,8 +97,21 @@ def _answers(command: list[str]) -> bool:
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0
     ) as child:
         assert child.stdin and child.stdout  # noqa: PT018
-        child.stdin.write(hello)
-        return b'"tools"' in child.stdout.readline()
+        deadline = threading.Timer(_PATIENCE_SECONDS, child.kill)
+        deadline.start()
+        try:
+            child.stdin.write(hello)
+            return b'"tools"' in child.stdout.readline()
+        finally:
+            deadline.cancel()
+            child.kill()
+
+
+def _warnings(home: Path) -> tuple[Verdict, str]:
+    if found := recent_warnings(home, inf):
+        return "warning", "since DSH last started:\n" + "\n".join(f"{'':8}{text}" for text in found)
+    has_run = warnings_path(home).exists()
+    return "ok", "none since DSH last started" if has_run else "DSH has not loaded the plugin yet"
 
 
 def _host(home: Path) -> tuple[Verdict, str]:
@@ -103,7 +123,7 @@ def _host(home: Path) -> tuple[Verdict, str]:
                 [program, "--version"], capture_output=True, timeout=60, env=environment
             )
         version = done.stdout.decode(errors="replace").strip() or "of unknown version"
-    written = max((generation(log.name) or 0 for log in logs_under(home, ONLY_DSH)), default=None)
+    written = newest_format_in(home)
     logs = "no logs yet" if written is None else f"its newest log is v{written}"
     detail = f"dsh {version}; {logs}"
     if written not in (None, NEWEST_FORMAT):

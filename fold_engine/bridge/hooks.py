@@ -10,7 +10,7 @@ from attrs import evolve
 from fold_engine.actions import session_file
 from fold_engine.actions.compaction import hand_off
 from fold_engine.actions.planning import Request, decide
-from fold_engine.bridge.commands import chat_command
+from fold_engine.bridge.commands import as_one_line, chat_command, run_command
 from fold_engine.bridge.live import Live
 from fold_engine.bridge.tools import call_tool
 from fold_engine.errors import FoldEngineError
@@ -18,6 +18,7 @@ from fold_engine.formats.dsh.layout import dsh_home, log_in_home
 from fold_engine.policies import compact, fold, truncate
 from fold_engine.recall import extraction, injection
 from fold_engine.recall.search import Scope
+from fold_engine.text import printable
 from fold_projections.core.jsontext import Json
 
 _HANDOFF = Request("compact")
@@ -93,6 +94,11 @@ def tool(live: Live, params: Json) -> str:
         return Scope([log_in_home(dsh_home(), live.id)], projects, live.settings.memory)
 
     return call_tool(params["name"], params.get("args"), scope, live.settings)
+
+
+def command(live: Live, params: Json) -> Json:
+    receipt = printable(run_command(live, params["name"], params["input"]))
+    return {"kind": "success", "text": as_one_line(receipt) if params.get("hasTab") else receipt}
 
 
 def _queued_and_idle_cut(live: Live) -> None:

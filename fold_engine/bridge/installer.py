@@ -5,37 +5,63 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from fold_engine import __version__
+from fold_engine.actions.reach import warnings_path
+from fold_engine.bridge.child import offer
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import cache_home, data_home, make_private_folder, read_text, replacing
 from fold_engine.formats.dsh.patch import (
     PATCH_NAME,
     ROW_ID,
     BadPatch,
+    our_row,
     patch_files,
     with_row,
     without_row,
 )
+from fold_projections.core.jsontext import Json, dumps
 
-SHIPPED_PLUGIN = Path(__file__).with_name("bridge.mjs")
+_SHIPPED = ("bridge.mjs", "pages.mjs", "warnings.mjs", "client.js")
+_PACKAGE = {
+    "name": "fold-engine",
+    "version": __version__,
+    "type": "module",
+    "exports": {".": "./bridge.mjs", "./client": "./client.js"},
+    "dsh": {"client": {"platform": "web"}},
+}
 
 
-def install(home: Path, profile: str | None) -> Path:
-    # A copy, so that DSH still starts if this Python environment is deleted.
-    plugin = make_private_folder(data_home()) / SHIPPED_PLUGIN.name
+def plugin_files() -> dict[str, bytes]:
+    shipped = {name: Path(__file__).with_name(name).read_bytes() for name in _SHIPPED}
+    return shipped | {"package.json": dumps(_PACKAGE), "offer.json": dumps(offer())}
+
+
+def place_plugin(home: Path) -> Json:
+    """Returns the row that loads it. It is a copy, so that DSH still starts if we are deleted."""
+    folder = make_private_folder(data_home() / "plugin")
+    for name, content in plugin_files().items():
+        with replacing(folder / name) as file:
+            file.write(content)
     environment = {
         "FOLD_ENGINE_HOME": data_home(),
         "FOLD_ENGINE_CACHE": cache_home(),
         "DSH_HOME": home.absolute(),
     }
+    # -P and -E: neither the project's folder nor the host's PYTHONPATH may supply modules.
+    python = [sys.executable, "-P", "-E", "-X", "utf8", "-m"]
     config = {
-        # -P and -E: neither the project's folder nor the host's PYTHONPATH may supply modules.
-        "command": [sys.executable, "-P", "-E", "-m", "fold_engine.bridge.child"],
+        "command": [*python, "fold_engine.bridge.child"],
+        "pages": [*python, "fold_engine.dashboard.hosted"],
         "env": {name: str(path) for name, path in environment.items()},
+        "offer": str(folder / "offer.json"),
+        "warnings": str(warnings_path(home)),
     }
-    path = _patch_path(home, profile)
-    with replacing(plugin) as file:
-        file.write(SHIPPED_PLUGIN.read_bytes())
-    _edit(path, lambda text: with_row(text, {"id": ROW_ID, "name": str(plugin), "config": config}))
+    return {"id": ROW_ID, "name": str(folder / "bridge.mjs"), "config": config}
+
+
+def install(home: Path, profile: str | None) -> Path:
+    path, row = _patch_path(home, profile), place_plugin(home)
+    _edit(path, lambda text: with_row(text, row))
     return path
 
 
@@ -64,13 +90,22 @@ def _edit(path: Path, change: Callable[[str], str]) -> bool:
     if after == before:
         return False
     make_private_folder(real.parent)
-    existed = real.exists()
-    newline = "\r\n" if existed and b"\r\n" in real.read_bytes() else "\n"
+    if not real.exists():
+        _write(real, after)
+        return True
     backup = path.with_name(f"{path.name}.before-fold-engine")
-    if existed and (not backup.exists() or without_row(before) == before):
-        shutil.copy2(real, backup)
-    mode = real.stat().st_mode if existed else 0o600
-    with replacing(real) as file:
-        file.write(after.replace("\n", newline).encode())
-    real.chmod(mode)
+    shutil.copy2(real, backup)
+    if our_row(before):
+        _write(backup, without_row(before))
+    _write(real, after)
     return True
+
+
+def _write(path: Path, text: str) -> None:
+    """With the line ends and the permissions that the file has."""
+    existed = path.exists()
+    newline = "\r\n" if existed and b"\r\n" in path.read_bytes() else "\n"
+    mode = path.stat().st_mode if existed else 0o600
+    with replacing(path) as file:
+        file.write(text.replace("\n", newline).encode())
+    path.chmod(mode)

@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from fold_engine.actions.reach import why_only_recall
 from fold_engine.bridge import installer
 from fold_engine.cli.options import json_option
 from fold_engine.cli.output import print_json, say, tell
@@ -32,9 +33,14 @@ def install(profile: str | None, as_json: bool) -> None:
         "memory injection": (settings.memory.inject, "memory.inject"),
     }
     on = [name for name, (is_on, _) in features.items() if is_on]
+    if limit := why_only_recall(dsh_home()):
+        on = [name for name in on if name == "recall"]
     if as_json:
-        return print_json({"patch": str(path), "on": on})
+        return print_json({"patch": str(path), "on": on, "limit": to_json(limit)})
     say(f"Installed in {path}. Restart DSH if it is running.")
+    if limit:
+        return say(str(limit))
+    say("In its web page, each conversation then has a Context tab.")
     say(f"On: {', '.join(on) or 'nothing'}. To turn on the rest:")
     for name, (is_on, key) in features.items():
         if not is_on:

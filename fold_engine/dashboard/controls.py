@@ -13,10 +13,11 @@ from fold_engine.actions import progress, session_file
 from fold_engine.actions.compaction import foreseen, hand_off, require_none_running
 from fold_engine.actions.offline import ClosedLog, open_closed_log
 from fold_engine.actions.planning import Request, decide
-from fold_engine.actions.reach import why_no_idle_cut, why_unattended
+from fold_engine.actions.reach import recent_warnings, why_no_idle_cut, why_unattended
 from fold_engine.clock import now_ms
 from fold_engine.dashboard.web import body_of, hub_of, json_route, latest, session_of
 from fold_engine.errors import FoldEngineError, Held, Refused
+from fold_engine.formats.homes import home_of
 from fold_engine.policies.truncate import cut_now
 from fold_engine.runtime.codec import to_json
 from fold_engine.text import digest
@@ -50,6 +51,7 @@ async def status(request: WebRequest) -> Json:
         "queued": to_json(session_file.load(name).waiting(now_ms())),
         "handoff": to_json(progress.load(name)),
         "unattended": to_json(why_unattended(*place)),
+        "warnings": recent_warnings(home_of(replay.path)),
         "no_idle_cut": to_json(why_no_idle_cut(*place)),
     }
 

@@ -15,6 +15,7 @@ from fold_engine.files import data_home, locked, read_text, replacing
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
+_LARGE_FILE = "/static/plotly.js"
 _HEADERS = {
     # plotly.js adds style elements of its own.
     "content-security-policy": "default-src 'none'; script-src 'self'; connect-src 'self'; "
@@ -50,7 +51,8 @@ class Guard:
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
-                caching = {"cache-control": "no-cache" if is_page else "no-store"}
+                kept = "private, max-age=86400" if scope["path"] == _LARGE_FILE else "no-cache"
+                caching = {"cache-control": kept if is_page else "no-store"}
                 MutableHeaders(scope=message).update(_HEADERS | caching)
             await send(message)
 

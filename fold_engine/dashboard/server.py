@@ -12,6 +12,7 @@ from urllib.parse import quote
 import uvicorn
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
+from starlette.requests import Request
 from starlette.responses import FileResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
@@ -29,7 +30,9 @@ from fold_engine.dashboard import (
 )
 from fold_engine.dashboard.hub import Hub
 from fold_engine.dashboard.security import Guard
+from fold_engine.dashboard.web import json_route
 from fold_engine.errors import FoldEngineError
+from fold_projections.core.jsontext import Json
 
 _STATIC = Path(__file__).with_name("static")
 _PARTS = (feeds, updates, details, reading, money, mending, controls, preferences, remembering)
@@ -47,6 +50,7 @@ def application(hub: Hub, token: str, hosts: Sequence[str] = ()) -> Starlette:
         Route("/", lambda _: FileResponse(_STATIC / "index.html")),
         Route("/static/plotly.js", lambda _: FileResponse(_plotly())),
         Mount("/static", StaticFiles(directory=_STATIC)),
+        json_route("GET", "/api/files", _files),
         *(route for part in _PARTS for route in part.ROUTES),
     ]
     app = Starlette(routes=routes, middleware=[Middleware(Guard, token, hosts)], lifespan=lifespan)
@@ -78,6 +82,11 @@ def serve(
     logging.getLogger("asyncio").setLevel(logging.ERROR)  # Ctrl-C reaches a worker before we do.
     config = uvicorn.Config(app, log_level="error", ws="none", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])
+
+
+async def _files(request: Request) -> Json:
+    own = (path.relative_to(_STATIC).as_posix() for path in _STATIC.rglob("*.*"))
+    return {"files": [f"/static/{name}" for name in (*own, "plotly.js")]}
 
 
 def _plotly() -> Path:

@@ -9,16 +9,20 @@ import psutil
 
 from fold_engine.bridge.installer import install
 from fold_engine.formats import audit_log
+from fold_engine.formats.dsh.patch import our_row, with_row
 from tests.support.host import NO_COMPACTION, Host, wait_until
 
 
 class Bridged(Host):
-    def __init__(self, root, patches=(NO_COMPACTION,), **options):
+    def __init__(self, root, patches=(NO_COMPACTION,), change_row=None, **options):
         self.port_file = root / "probe.port"
         probe = {"id": "probe", "name": str(Path(__file__).with_name("probe.mjs"))}
         probe["config"] = {"portFile": str(self.port_file)}
         super().__init__(root, [*patches, {"insert": [probe]}], **options)
-        install(self.home, None)
+        patch = install(self.home, None)
+        if change_row:
+            change_row(row := our_row(patch.read_text()))
+            patch.write_text(with_row("", row))
 
     def command(self, session, line):
         return self._probe(session=session.id, line=line)["text"]

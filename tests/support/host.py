@@ -15,7 +15,7 @@ from tests.support.model import ScriptedModel, bash, lines_of, say
 from tests.support.script import frame, line
 
 # Rows of the `sdk` profile that could reach another machine or add model calls.
-_DISABLED = """session-log-deepseek plugin-package-inventory-deepseek session-telemetry-otel
+DISABLED = """session-log-deepseek plugin-package-inventory-deepseek session-telemetry-otel
 deepseek-account llm-deepseek-account llm-pi-ai plugin-manager web-search-deepseek web-deepseek-api
 web-fetch-http tool-web session-title-llm llm-retry"""
 
@@ -38,7 +38,7 @@ class Host:
 
         self.home, self.workspace = root / "dsh", root / "workspace"
         self.workspace.mkdir(parents=True, exist_ok=True)
-        rows = [*({"id": row, "disabled": True} for row in _DISABLED.split()), *patches]
+        rows = [*({"id": row, "disabled": True} for row in DISABLED.split()), *patches]
         (root / "patch.yml").write_text(json.dumps(rows))
         environment = {"HOME": str(root), "USERPROFILE": str(root), "DSH_TELEMETRY_DISABLED": "1"}
         environment |= {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}

@@ -8,6 +8,7 @@ from itertools import count, takewhile
 from tests.support.reference import quarter, stringify
 
 OVERFLOW = "overflow"
+BLANK_LINES = "\n\n\n"
 _SECTIONS = ("Goal", "Instructions", "Done so far", "Decisions", "Key facts", "Next steps")
 HANDOFF = "".join(f"## {section}\nSomething.\n" for section in _SECTIONS)
 
@@ -99,11 +100,13 @@ class _Handler(BaseHTTPRequestHandler):
         return self._send(200, "text/event-stream", "".join(frames))
 
     def _chat_completion(self, reply):
+        if reply == BLANK_LINES:
+            return self._send(200, "application/json", reply)
         finish = "length" if reply["stop"] == "max_tokens" else "stop"
         message = {"role": "assistant", "content": reply["blocks"][0]["text"]}
         answer = {"choices": [{"index": 0, "message": message, "finish_reason": finish}]}
         answer["usage"] = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
-        self._send(200, "application/json", json.dumps(answer))
+        return self._send(200, "application/json", json.dumps(answer))
 
     def _events(self, reply, bill):
         prompt = {"input_tokens": bill["input"], "cache_read_input_tokens": bill["cache_read"]}

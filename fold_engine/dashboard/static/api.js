@@ -1,6 +1,6 @@
 // The token arrives in the link's fragment, which a browser never sends, and is then kept here.
 import { decoded } from './address.js'
-import { routed } from './frame.js'
+import { isFramed, routed } from './frame.js'
 import { language, t, useCurrency } from './language.js'
 
 const RECONNECT_MS = 1000
@@ -8,7 +8,7 @@ let signingIn
 
 export function takeToken() {
   const token = location.hash.match(/^#token=(.+)/)?.[1]
-  if (!token) return
+  if (!token || isFramed) return
   history.replaceState(null, '', sessionStorage.place ?? '#/')
   signingIn = signIn(token)
 }
@@ -48,7 +48,7 @@ export async function stream(path, onData, onLost) {
 
 async function send(path, options) {
   await signingIn
-  const headers = { 'x-page-language': language, ...localStorage.token && { authorization: `Bearer ${localStorage.token}` } }
+  const headers = { 'x-page-language': language, ...!isFramed && localStorage.token && { authorization: `Bearer ${localStorage.token}` } }
   const response = await fetch(...routed(path, { ...options, headers })).catch(() => {
     throw new Error(t('The server cannot be reached.'))
   })

@@ -3,6 +3,7 @@ import { address } from './address.js'
 import { takeToken } from './api.js'
 import { discardCharts } from './chart.js'
 import { button, fill, h } from './dom.js'
+import { blendIn, hostSession, hostTheme, isFramed } from './frame.js'
 import { language, t } from './language.js'
 import { listen } from './live.js'
 import { askForLink, showConnection } from './signin.js'
@@ -10,7 +11,7 @@ import { costPage } from './views/bill.js'
 import { memoryPage } from './views/memory.js'
 import { searchPage } from './views/search.js'
 import { sessionPage } from './views/session.js'
-import { sessionsPage } from './views/sessions.js'
+import { sessionLink, sessionsPage } from './views/sessions.js'
 import { settingsPage } from './views/settings.js'
 
 const MENU = { '': t('Sessions'), cost: t('Cost'), search: t('Search'), memory: t('Memory'), settings: t('Settings') }
@@ -33,6 +34,7 @@ function route(afresh) {
     const page = (Object.hasOwn(PAGES, name) ? PAGES[name] : sessionsPage)({ subject, tab, signal: leaving.signal })
     shown = { place, leaving, page }
     main.replaceChildren(page.element)
+    root.classList.toggle('own', name === 'session' && subject === hostSession)
     drawHeader(name === 'session' ? '' : name)
   }
   shown.page.choose?.(seq)
@@ -41,6 +43,8 @@ function route(afresh) {
 function drawHeader(current) {
   const link = ([name, label]) => h('a', { href: `#/${name}`, ariaCurrent: name === current ? 'page' : null }, label)
   const isDark = root.dataset.theme === 'dark'
+  const back = hostSession && h('a.back', { href: sessionLink(hostSession) }, t('This session'))
+  if (isFramed) return fill(document.querySelector('header'), h('nav', back, Object.entries(MENU).map(link)))
   fill(document.querySelector('header'),
     h('strong', 'fold-engine'),
     h('nav', Object.entries(MENU).map(link)),
@@ -55,7 +59,8 @@ function prefer(name, value) {
 }
 
 root.lang = language
-root.dataset.theme = localStorage.theme ?? (matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light')
+root.dataset.theme = hostTheme ?? localStorage.theme ?? (matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light')
+blendIn()
 addEventListener('hashchange', () => route())
 addEventListener('signed-out', askForLink)
 addEventListener('signed-in', () => document.querySelector('#connection form') && (showConnection(false), route(true)))

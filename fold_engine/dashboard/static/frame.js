@@ -1,9 +1,37 @@
-// Inside DSH the page is a frame, whose address says what the host wants of it.
-const wanted = new URLSearchParams(location.search)
-
+// Inside DSH the page is a frame, and takes on the language and the looks of the page around it.
 export const isFramed = location.pathname.endsWith('/fold-engine/page')
-export const hostLanguage = isFramed ? wanted.get('language') : null
-export const hostSession = isFramed ? wanted.get('session') : null
+export const hostSession = isFramed ? new URLSearchParams(location.search).get('session') : null
+
+const host = isFramed && parent !== window ? parent.document : null
+const BORROWED = {
+  ink: 'label-primary',
+  faint: 'label-secondary',
+  line: 'border-l2',
+  card: 'bg-layer-2',
+  page: 'bg-module-platform',
+  accent: 'state-business-primary',
+}
+
+const languageOfHost = () => host && (host.documentElement.lang.startsWith('zh') ? 'zh' : 'en')
+const themeOfHost = () => host && (host.body.hasAttribute('data-ds-dark-theme') ? 'dark' : 'light')
+
+export const [hostLanguage, hostTheme] = [languageOfHost(), themeOfHost()]
+
+export function blendIn() {
+  if (!host) return
+  const [root, theirs] = [document.documentElement, parent.getComputedStyle(host.body)]
+  root.classList.add('framed')
+  root.style.fontFamily = theirs.fontFamily
+  for (const [ours, name] of Object.entries(BORROWED)) {
+    root.style.setProperty(`--${ours}`, theirs.getPropertyValue(`--dsw-alias-${name}`))
+  }
+  const changes = new MutationObserver(() => {
+    if (languageOfHost() !== hostLanguage || themeOfHost() !== hostTheme) location.reload()
+  })
+  for (const element of [host.documentElement, host.body])
+    changes.observe(element, { attributes: true })
+  addEventListener('pagehide', () => changes.disconnect())
+}
 
 /**
  * The host matches whole paths and few methods, so there one route carries every call.

@@ -281,6 +281,7 @@ export default {
   'This needs a log that can be read whole.': '此页面需要能完整读取的日志。',
   'Read what is left of the conversation': '查看对话中尚可读的部分',
   'There is no log of this session yet.': '此会话还没有日志。',
+  'This session': '当前会话',
   'All sessions': '所有会话',
 
   // From the settings definition.

@@ -60,5 +60,5 @@ export function sessionPage({ subject: id = '', tab: wanted, signal }) {
   }
 
   whenChanged(signal, paced(() => stateOf(id).then(state => signal.aborted || update(state)).catch(fail)), changed => id.startsWith(changed))
-  return { element: h('', heading, h('nav', Object.values(links)), damage.element, pending.element, body), choose: tab.choose }
+  return { element: h('', heading, h('nav', Object.values(links), h('a.onward', { href: '#/search' }, t('Search')), h('a.onward', { href: '#/' }, t('All sessions'))), damage.element, pending.element, body), choose: tab.choose }
 }
