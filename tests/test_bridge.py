@@ -262,7 +262,6 @@ def test_the_released_plugin_and_row_keep_working_and_install_updates_them(tmp_p
         command = [sys.executable, "-P", "-E", "-m", "fold_engine.bridge.child"]
         row["config"] = {"command": command, "env": row["config"]["env"]}
 
-    configure(arrival__scope="all")
     with Bridged(tmp_path, change_row=as_released) as live:
         session = live.session()
         assert "shortened #" in work(live, session, "huge", 500)

@@ -50,6 +50,7 @@ def test_the_tab_follows_a_session_and_changes_it(dsh_page, tmp_path):
     page, tab = dsh_page, ours(dsh_page)
     run("install")
     run("config", "set", "compact.keep_ratio", 0)
+    run("config", "set", "arrival.enabled", "false")
     with web_host(tmp_path, dsh_home()) as host, tunnel(host):
         open_conversation(page, host, tmp_path / "work")
         prompt(page, host, "first", bash(f"echo '{MARKUP}'; {lines_of('alpha', 500)}"))
@@ -64,10 +65,10 @@ def test_the_tab_follows_a_session_and_changes_it(dsh_page, tmp_path):
         expect(figure(tab, "Tokens")).not_to_have_text(before)
         assert page.title() != "42"
 
-        page.get_by_role("button", name="More").first.click()
+        page.get_by_role("button", name="Account menu").click()
         page.get_by_text("Settings", exact=True).click()
         page.get_by_text("fold-engine", exact=True).click()
-        tab.locator("[name='arrival.scope']").select_option("all")
+        tab.locator("[name='arrival.enabled']").check()
         press(tab, "Save")
         sees(tab, "Saved.")
         page.get_by_role("button", name="Close").last.click()

@@ -1,6 +1,7 @@
 """The bridge, seen from outside: whether it will act, and what it has warned of."""
 
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from fold_engine.clock import now_ms
@@ -62,5 +63,10 @@ def newest_format_in(home: Path) -> int | None:
 
 def _holds_our_row(patch: Path) -> bool:
     with suppress(FoldEngineError, BadPatch):
-        return bool(our_row(read_text(patch) or ""))
+        return _names_us(read_text(patch) or "")
     return False
+
+
+@lru_cache(8)  # A live page asks at every event, and YAML is slow.
+def _names_us(patch: str) -> bool:
+    return our_row(patch) is not None

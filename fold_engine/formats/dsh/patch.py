@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +55,6 @@ def without_row(text: str) -> str:
     return text
 
 
-@lru_cache(8)
 def our_row(text: str) -> Any:
     for _, _, ours in _our_rows(_compose(text)):
         return _plain(ours)
