@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from io import TextIOWrapper
 
 RECURSION_LIMIT = 3000  # JSON is read up to 1,024 deep, and must be printable again.
 
@@ -9,6 +10,11 @@ RECURSION_LIMIT = 3000  # JSON is read up to 1,024 deep, and must be printable a
 def main() -> None:
     gc.set_threshold(20_000)  # A fold makes many short-lived values, and no cycles.
     sys.setrecursionlimit(RECURSION_LIMIT)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            # Redirected on Windows, it has a code page that holds neither our bars nor most logs.
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     from fold_engine.cli.main import cli
 
     cli(prog_name="fold-engine")

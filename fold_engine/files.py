@@ -2,11 +2,12 @@
 
 import logging
 import os
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Generic, TypeVar
 
@@ -16,14 +17,19 @@ from fold_engine.wording import note
 
 T = TypeVar("T")
 
-_LOCK_TIMEOUT_SECONDS = 60
+_TRIES_ON_WINDOWS = 20
 _thread_locks: dict[Path, threading.Lock] = {}
+
+
+def typed_path(typed: str | Path) -> Path:
+    """As in a shell, a `~name` that is nobody's stays as it is."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
 
 
 def data_home() -> Path:
     """The user's own files: settings, the handoff template, memory."""
     if home := os.environ.get("FOLD_ENGINE_HOME"):
-        return Path(home).expanduser().absolute()
+        return typed_path(home).absolute()
     import platformdirs
 
     return platformdirs.user_data_path("fold-engine", appauthor=False)
@@ -32,7 +38,7 @@ def data_home() -> Path:
 def cache_home() -> Path:
     """Files that can be deleted at any time."""
     if cache := os.environ.get("FOLD_ENGINE_CACHE"):
-        return Path(cache).expanduser().absolute()
+        return typed_path(cache).absolute()
     if os.environ.get("FOLD_ENGINE_HOME"):
         return data_home() / "cache"
     import platformdirs
@@ -74,16 +80,33 @@ def make_private_folder(folder: Path) -> Path:
     return folder
 
 
+def make_folder_like(folder: Path, like: os.stat_result) -> None:
+    if not folder.is_dir():
+        make_folder_like(folder.parent, like)
+        folder.mkdir(0o700)
+        give_to_owner(folder, like)
+
+
+def give_to_owner(made: int | Path, like: os.stat_result) -> None:
+    """So that work done as root leaves nothing that its owner cannot open."""
+    own = os.stat(made)  # noqa: PTH116
+    if sys.platform != "win32" and (own.st_uid, own.st_gid) != (like.st_uid, like.st_gid):
+        os.chown(made, like.st_uid, like.st_gid)
+
+
 def read_text(path: Path) -> str | None:
     """A file that people edit: UTF-8, with or without a byte-order mark. None if missing."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except (FileNotFoundError, NotADirectoryError):
         return None
     except UnicodeDecodeError:
         raise FoldEngineError(note("not-utf-8", path=path)) from None
     except OSError as error:
         raise FoldEngineError(note("cannot-open", path=path, why=error.strerror)) from None
+    if "\0" in text:  # UTF-16 without a byte-order mark passes for UTF-8.
+        raise FoldEngineError(note("not-utf-8", path=path))
+    return text
 
 
 def require_format(path: Path, found: object, known: int) -> None:
@@ -107,12 +130,30 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             file.flush()
             if durable:
                 os.fsync(descriptor)
-        Path(name).replace(path)
+        patiently(lambda: Path(name).replace(path))
     except BaseException:
         Path(name).unlink(missing_ok=True)
         raise
     if durable:
         sync_folder(path.parent)
+
+
+def patiently(change: Callable[[], object]) -> None:
+    """Windows refuses to change a file that is open, as it often is in a scanner for a moment."""
+    for _ in range(_TRIES_ON_WINDOWS if os.name == "nt" else 0):
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(0.05)
+    change()
+
+
+def private_stdin() -> BinaryIO:
+    """For one who waits on it. On Windows, whatever else touched it would wait too."""
+    own = os.fdopen(os.dup(0), "rb")
+    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
+    return own
 
 
 def writing_through(path: Path) -> AbstractContextManager[BinaryIO]:
@@ -139,7 +180,7 @@ def remove_leftovers(path: Path) -> None:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, timeout_seconds: float = 60) -> Iterator[None]:
     """Exclude every other thread and process that locks `path`. A killed holder frees it."""
     import fasteners
 
@@ -147,12 +188,18 @@ def locked(path: Path) -> Iterator[None]:
     with _thread_locks.setdefault(lock_path, threading.Lock()):
         lock_path.touch(0o600)
         lock = fasteners.InterProcessLock(lock_path)
-        if not lock.acquire(delay=0.002, max_delay=0.02, timeout=_LOCK_TIMEOUT_SECONDS):
-            raise TimeoutError(f"another process has held {lock_path} for a minute")
+        if not lock.acquire(delay=0.002, max_delay=0.02, timeout=timeout_seconds):
+            raise TimeoutError(f"another process holds {lock_path}")
         try:
             yield
         finally:
             lock.release()
+
+
+def is_locked(path: Path) -> bool:
+    with suppress(OSError), locked(path, timeout_seconds=0):
+        return False
+    return True
 
 
 def _sibling_of(path: Path) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from fold_engine.files import data_home, make_private_folder, replacing
+from fold_engine.files import data_home, make_private_folder, replacing, typed_path
 from fold_engine.settings import Settings
 from fold_engine.text import digest
 
@@ -34,7 +34,7 @@ def write_spills(texts: Mapping[str, str]) -> None:
 
 def _spill_root(settings: Settings) -> Path:
     chosen = settings.spill.folder
-    return data_home() / Path(chosen or "spill").expanduser()
+    return data_home() / typed_path(chosen or "spill")
 
 
 def home_folder(settings: Settings, home: Path) -> Path:

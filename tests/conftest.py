@@ -12,6 +12,8 @@ pytest.register_assert_rewrite("tests.support")
 # A run in the background ignores Ctrl-C, and so would every process that a test must stop with it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+collect_ignore = [] if os.name == "nt" else ["test_windows.py"]
+
 settings.register_profile(
     "quick",
     derandomize=True,

@@ -164,7 +164,7 @@ def test_a_session_that_a_host_holds_is_refused_and_it_still_resumes(host, log):
 
 
 def test_the_host_cannot_resume_while_we_hold_its_lock(host, log):
-    from fold_engine.formats.dsh.writer import host_lock
+    from fold_engine.formats.dsh.lock import host_lock
 
     adopted = host.adopt(log)
     with host_lock(adopted), pytest.raises(HostRefused, match="owned"):

@@ -12,9 +12,9 @@ from fold_engine import Event, Projection
 from fold_engine.files import cache_home
 from fold_engine.formats.synth import Recipe, write_log
 from fold_engine.runtime import checkpoints
+from fold_engine.runtime.own_stores import store_path
 from fold_engine.runtime.registry import select
 from fold_engine.runtime.replay import Replayer
-from fold_engine.runtime.store import store_path
 from fold_engine.settings import Settings
 from tests.support.commands import run, run_json
 from tests.support.script import Script, busy_session, frame, line

@@ -1,9 +1,12 @@
 """Any input gives a result or a clear error. FOLD_ENGINE_EXAMPLES sets how many are tried."""
 
 import io
+import json
 import re
+import zipfile
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 import pyarrow.parquet
 import pytest
@@ -28,6 +31,7 @@ from fold_engine.settings import Settings
 from fold_engine.settings.file import save_settings
 from tests.support.commands import READERS, STORED, attempt, command_on, run_json
 from tests.support.mutants import places
+from tests.support.repairs import files_in
 from tests.support.script import busy_session, frame, write_rows
 
 _ODD = [None, True, -1, 1.5, 1e308, 2**53, 2**63, 2**70, -(2**70), "", "\ud83d", "\0", "x" * 5000]
@@ -60,8 +64,8 @@ def kind_of(row):
 def assert_ends_cleanly(*arguments):
     result = attempt(*arguments)
     assert result.exit_code in (0, 1, 2)
-    assert result.exit_code != 2 or re.search("(?m)^error: ", result.stderr)
-    assert not re.search(r"projection \w+ failed", result.stderr)
+    assert result.exit_code != 2 or re.search("(?m)^(error: |warning: skipped )", result.stderr)
+    assert not re.search(r"projection \w+ failed|Error\(", result.stderr)
 
 
 @given(st.data())
@@ -127,6 +131,38 @@ def test_every_command_survives_any_value_in_any_field(tmp_path_factory, data, v
     log = write_rows(folder / "log.zstd", rows)
     for command in READERS:
         assert_ends_cleanly(*command_on(log, command))
+
+
+@given(st.data(), st.sampled_from([zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED]))
+def test_a_damaged_zip_is_read_or_named(tmp_path, data, method):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", method) as archive:
+        for name in ("session.v4.jsonl", "subagents/a/session.v4.jsonl"):
+            archive.writestr(zipfile.ZipInfo(name), b"".join(generated(4)[:4]), method)
+    whole = packed.getvalue()
+    cut = data.draw(st.sampled_from([0, whole.index(b"PK\x01\x02")]))  # Its directory is small.
+    (export := tmp_path / "dsh-session-1.zip").write_bytes(
+        whole[:cut] + data.draw(edited(whole[cut:]))
+    )
+    for command in ("sessions", "replay", "audit", "cost", "repair"):
+        assert_ends_cleanly(command, export)
+
+
+@given(st.data(), st.sampled_from([0, 3, 4, 4]), st.booleans(), st.randoms(use_true_random=True))
+def test_repair_mends_or_keeps_any_log_and_can_be_undone(
+    tmp_path_factory, data, version, compress, rng
+):
+    script = busy_session(version)
+    holder, key, _ = rng.choice(list(places(rng.choice(script.events))))
+    holder[key] = data.draw(odd_values)
+    log = script.write(folder := tmp_path_factory.mktemp("damaged"), compress)
+    log.write_bytes(found := data.draw(st.just(log.read_bytes()) | edited(log.read_bytes())))
+    done = attempt("repair", log, "--apply", "--json")
+    (outcome,) = json.loads(done.stdout)["sessions"]
+    if outcome["repaired"]:
+        assert run_json("audit", outcome["result"])["sessions"][0]["opens_now"]
+        assert Path(outcome["backup"]).read_bytes() == found
+        run_json("repair", outcome["result"], "--undo", "--apply")
+    assert files_in(folder) == {log: found}
 
 
 @pytest.mark.parametrize(

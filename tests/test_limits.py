@@ -7,8 +7,9 @@ import sys
 import pytest
 import zstandard
 
+from bench.harness import FOLD_ENGINE, run
 from fold_engine.__main__ import RECURSION_LIMIT
-from fold_engine.formats.blocks import MAX_LINE_BYTES
+from fold_engine.formats.blocks import MAX_LINE_BYTES, MAX_LINE_VALUES
 from tests.support.commands import READERS, attempt, command_on, run_process
 from tests.support.script import Script, busy_session, frame, line, write_rows
 
@@ -35,8 +36,9 @@ def bomb(piece, times):
         (lambda: bomb(b"\n" * MEBIBYTE, 1000), rb"expands over 2,000|too short"),
         (lambda: bomb(b"", 0) + frame(b"\n" * MEBIBYTE) * 1000, rb"too short"),
         (lambda: line(Script().header) + b"x" * (MAX_LINE_BYTES + 1), rb"longer than 64 MiB"),
+        (lambda: bomb(b"[%b{}]\n" % (b"{}," * 20_000_000), 1), rb"more than 2,000,000 values"),
     ],
-    ids=["one-line", "long-lines", "blank-lines", "blank-frames", "plain"],
+    ids=["one-line", "long-lines", "blank-lines", "blank-frames", "plain", "dense"],
 )
 @pytest.mark.parametrize(("command", "code"), [("replay", 2), ("audit", 1)])
 def test_a_huge_line_or_frame_is_refused(tmp_path, make, said, command, code):
@@ -44,6 +46,26 @@ def test_a_huge_line_or_frame_is_refused(tmp_path, make, said, command, code):
     done = run_process(command, tmp_path / "log", "--json", preexec_fn=cap)
     assert done.returncode == code, done.stderr
     assert re.search(said, done.stdout + done.stderr)
+
+
+def test_commas_in_a_text_are_not_values(tmp_path):
+    script = Script()
+    script.chat("a table", '"1",\\' * (MAX_LINE_VALUES + 1))
+    assert attempt("replay", script.write(tmp_path), "--json").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["replay LOG", "audit LOG", "fold LOG", "simulate LOG", "recall 654321 --all --in LOG"],
+)
+def test_a_huge_result_takes_a_few_times_its_size(tmp_path, command):
+    def megabytes(result):
+        script = Script()
+        script.chat("look", result)
+        return run(*FOLD_ENGINE, *command_on(script.write(tmp_path), command)).megabytes
+
+    result = "".join(f"line {number} of it\n" for number in range(100_000, 655_555))
+    assert megabytes(result) - megabytes("small") <= 8 * len(result) / 1e6
 
 
 def test_a_range_of_seqs_is_never_expanded(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pytest
@@ -108,15 +109,31 @@ def test_forget_leaves_no_trace_of_any_version():
     assert json.loads(run("memory", "export").stdout)["text"] == "keep this"
 
 
-def test_an_edited_journal_is_read_and_a_broken_one_is_never_overwritten():
+def test_an_edited_journal_is_read():
     run("memory", "add", "one")
     data = journal_path().read_bytes()
-    journal_path().write_bytes(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n\r\n") + b'{"type":"mem')
+    journal_path().write_bytes(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n\r\n").rstrip())
     run("memory", "add", "two")
     assert [entry["text"] for entry in run_json("memory", "list")["entries"]] == ["one", "two"]
 
-    journal_path().write_bytes(broken := data + b"oops\n")
-    assert "line 3" in run("memory", "add", "three", code=2).stderr
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (rb'"one"', b'"o"ne"'),
+        (rb'"one"', b"null"),
+        (rb'"time":\d+', b'"time":1e999'),
+        (rb'"memory/entry"', b"[]"),
+        (rb"memory/entry", b"Memory/Entry"),
+        (rb'"fact"', b'"Fact"'),
+        (rb'"seqs":\[\]', b'"seqs":"12"'),
+    ],
+)
+def test_a_broken_line_is_named_and_kept(old, new):
+    run("memory", "add", "one")
+    journal_path().write_bytes(broken := re.sub(old, new, journal_path().read_bytes()).rstrip())
+    for command in (["list"], ["add", "two"]):
+        assert "memory.jsonl, line 2" in run("memory", *command, code=2).stderr
     assert journal_path().read_bytes() == broken
 
 

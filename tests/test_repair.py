@@ -11,7 +11,7 @@ from PIL import Image
 
 import fold_engine
 from fold_engine.files import data_home
-from fold_engine.formats.dsh.writer import host_lock
+from fold_engine.formats.dsh.lock import host_lock
 from fold_engine.formats.homes import dsh_home
 from tests.support import reference
 from tests.support.commands import corpus_cases, run, run_json

@@ -33,6 +33,10 @@ def test_only_changes_are_stored_and_comments_stay():
         ("fold.trigger", "never", "payback, threshold"),
         ("fold.threshold_chars", 440, "which is 440"),
         ("arrival.head_chars", 6000, "which is 8000"),
+        ("spill.folder", "~no-such-user/x", "spill.folder must be a folder"),
+        ("llm.base_url", "localhost:8080/v1", "llm.base_url must be an address"),
+        ("llm.base_url", "http://[::1/v1", "llm.base_url must be an address"),
+        ("llm.base_url", "http://localhost:80a/v1", "llm.base_url must be an address"),
         ("fold.keepturns", 1, "nearest is fold.keep_turns"),
     ],
 )
@@ -50,6 +54,14 @@ def test_an_unknown_key_warns_and_a_broken_file_is_named_but_never_overwritten()
     for arguments in (("set", "fold.auto", "off"), ("reset",)):
         assert "line 2" in run("config", *arguments, code=2).stderr
     assert settings_path().read_bytes() == b"[fold]\nkeep_turns = = 1\n"
+
+
+@pytest.mark.parametrize("text", [b"fold = 5\n", b"[[fold]]\nauto = false\n"])
+def test_a_section_that_is_no_table_is_named(text):
+    write(text)
+    for arguments in (["show"], ["set", "fold.auto", "off"]):
+        assert "fold is a section: write [fold]" in run("config", *arguments, code=2).stderr
+    assert settings_path().read_bytes() == text
 
 
 def test_a_file_that_an_editor_has_emptied_to_save_does_not_bring_the_defaults_back():

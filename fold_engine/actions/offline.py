@@ -19,6 +19,7 @@ from fold_engine.formats.dsh import writer
 from fold_engine.formats.dsh.audit import validate_log
 from fold_engine.formats.dsh.format import RULES
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
+from fold_engine.formats.dsh.lock import host_lock
 from fold_engine.formats.homes import home_of
 from fold_engine.formats.logfile import Fingerprint, fingerprint
 from fold_engine.policies.intents import Cut, Rewind
@@ -80,7 +81,7 @@ class ClosedLog:
     @contextmanager
     def _locked(self) -> Iterator[None]:
         """That a host holds the session matters more than any other obstacle."""
-        with writer.host_lock(self.path) if self.path.exists() else nullcontext():
+        with host_lock(self.path) if self.path.exists() else nullcontext():
             self.require_writable()
             yield
 

@@ -22,6 +22,7 @@ from fold_engine.formats.dsh.audit.homes import HomeFault, home_faults, placed
 from fold_engine.formats.dsh.branch import Branch
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.dsh.layout import cache_file, generation, root_of
+from fold_engine.formats.dsh.lock import host_lock
 from fold_engine.formats.dsh.repair import Rewritten, rewrite
 from fold_engine.formats.dsh.survey import Stored, Survey, stored_file
 from fold_engine.formats.findings import Report, SetAside
@@ -219,7 +220,7 @@ def _write_copy(plan: _Plan, output: Path) -> Outcome:
 
 def _apply(plan: _Plan) -> Outcome:
     root, like = root_of(plan.source), plan.source.stat()
-    with writer.host_lock(plan.source, plan.target, *plan.found):
+    with host_lock(plan.source, plan.target, *plan.found):
         is_new = plan.target.exists() and not any(map(plan.target.samefile, plan.found))
         if is_new or any(fingerprint(path) != seen for path, seen in plan.found.items()):
             raise Refused(note("log-moved-on"))

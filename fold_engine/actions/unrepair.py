@@ -12,6 +12,7 @@ from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.formats.dsh import writer
 from fold_engine.formats.dsh.branch import Branch
 from fold_engine.formats.dsh.layout import cache_file, generation, root_of
+from fold_engine.formats.dsh.lock import host_lock
 from fold_engine.wording import note
 
 
@@ -43,7 +44,7 @@ def _undo(log: Path, folder: Path, record: Record, apply: bool) -> Outcome:
         return outcome
     root, like = root_of(log), log.stat()
     cached = cache_file(root.parent, record.session) if root else None
-    with writer.host_lock(log, *(path for path in saved if path != cached)):
+    with host_lock(log, *(path for path in saved if path != cached)):
         _require_no_new_turns(log, record)
         present = [p for p in {log.absolute(), result, cached, *saved} if p and p.is_file()]
         known = {record.result_sha256, *(original.sha256 for original in record.originals)}

@@ -14,7 +14,7 @@ from fold_engine.bridge.live import Live, Mirror
 from fold_engine.bridge.tools import TOOLS
 from fold_engine.bridge.wire import Host, Wire
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import LastGood
+from fold_engine.files import LastGood, private_stdin
 from fold_engine.formats.dsh.header import header_of
 from fold_engine.prices import PriceTable, load_prices
 from fold_engine.prices.file import prices_path
@@ -108,7 +108,7 @@ def main() -> None:
 
     _logger.addFilter(is_news)
     channel, sys.stdout = sys.stdout.buffer, sys.stderr
-    Wire(channel, Child().handle).serve(sys.stdin.buffer)
+    Wire(channel, Child().handle).serve(private_stdin())
     os._exit(0)  # Threads may be waiting for a host that is gone.
 
 

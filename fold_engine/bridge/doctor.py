@@ -13,6 +13,7 @@ from typing import Literal
 
 from attrs import frozen
 
+from fold_engine.actions.cache_upkeep import forget_deleted
 from fold_engine.actions.reach import newest_format_in, recent_warnings, warnings_path
 from fold_engine.bridge.child import PROTOCOL
 from fold_engine.bridge.installer import plugin_files
@@ -143,6 +144,7 @@ def _settings(home: Path) -> tuple[Verdict, str]:
 
 def _cache(home: Path) -> tuple[Verdict, str]:
     folder = make_private_folder(cache_home())
+    forget_deleted()
     with tempfile.TemporaryFile(dir=folder):
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     return "ok", f"{size_text(size)} in {folder}, which is safe to delete"

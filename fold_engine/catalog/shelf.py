@@ -1,19 +1,20 @@
 """The books of all logs, in one database. Any doubt means reading the log again."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from fold_engine.catalog.books import Book, Bookmark, Entry, read_book
 from fold_engine.files import cache_home
+from fold_engine.formats.archive import is_gone
 from fold_engine.formats.logfile import fingerprint
 from fold_engine.prices import PriceTable
 from fold_engine.runtime import codec
 from fold_engine.runtime.edition import edition
 from fold_engine.runtime.many import Outcome, Workers
-from fold_engine.runtime.store import STORE_ERRORS, open_store
+from fold_engine.runtime.store import STORE_ERRORS, erase, open_store
 from fold_engine.text import digest
 
 _PARTS = ("entry", "rows", "mark")
@@ -78,24 +79,19 @@ def shelve(books: Iterable[Book]) -> None:
     _save({Path(book.entry.path): _packed(book) for book in books})
 
 
-def discard(is_gone: Callable[[Path], bool], seen: Iterable[Path]) -> None:
-    """The books of deleted logs, which hold titles and previews. Those `seen` are not checked."""
+def discard_orphans(seen: Iterable[Path]) -> None:
+    """The books of deleted logs, and all that another release wrote. Those `seen` still exist."""
     if not catalog_path().exists():
         return
-    with suppress(*STORE_ERRORS), open_store(catalog_path()) as store:
-        keys = store.keys()
-        others = {key for key in keys if key.startswith("entry/")} - {
-            f"entry/{_name(log)}" for log in seen
-        }
-        current = [key for key in others if key.startswith(f"entry/{_edition()}")]
-        entries = zip(current, store.get_many(current), strict=True)
-        others -= {
-            key
-            for key, data in entries
-            if data and not is_gone(Path(codec.decode(data, Entry).path))
-        }
-        if others:
-            store.commit({}, [key.replace("entry", part, 1) for key in others for part in _PARTS])
+    with suppress(*STORE_ERRORS):
+        with open_store(catalog_path()) as store:
+            unseen = {key.partition("/")[2] for key in store.keys()} - set(map(_name, seen))  # noqa: SIM118
+            ours = [name for name in unseen if name.startswith(_edition())]
+            entries = zip(ours, store.get_many(f"entry/{name}" for name in ours), strict=True)
+        read = codec.decoder(Entry)
+        unseen -= {name for name, data in entries if data and not is_gone(Path(read(data).path))}
+        if unseen:
+            erase(catalog_path(), {f"{part}/{name}" for name in unseen for part in _PARTS})
 
 
 def _read_packed(prices: PriceTable, known: frozenset[str], log: Path) -> Packed:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from fold_engine.actions.cache_upkeep import forget_deleted
 from fold_engine.catalog.copies import Counted, each_once
 from fold_engine.catalog.family import with_subagents
 from fold_engine.catalog.recent import written_since
@@ -15,6 +16,7 @@ from fold_engine.cli.options import agent_option, json_option, prices_option, wo
 from fold_engine.cli.output import over_logs, print_json, readable, say, warn
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
+from fold_engine.files import typed_path
 from fold_engine.formats import open_log
 from fold_engine.formats.discovery import find_log, find_logs, is_folder, is_path
 from fold_engine.formats.homes import Agents
@@ -115,7 +117,7 @@ def statusline(session: str | None, agents: Agents, as_json: bool) -> None:
     log, window = None, None
     match told:
         case {"transcript_path": str(path)}:
-            log, agents = Path(path).expanduser(), agents if len(agents) > 1 else ["claude"]
+            log, agents = typed_path(path), agents if len(agents) > 1 else ["claude"]
     match told:
         case {"context_window": {"context_window_size": int(size)}}:
             window = size
@@ -145,6 +147,8 @@ def counted_logs(
     )
     logs = find_logs(*(name for group in named for name in group), agents=agents)
     counted, notes = each_once(readable(outcomes(logs, prices, workers), len(logs), errors))
+    if all(map(is_folder, names)):
+        forget_deleted(logs)
     damages = filter(None, (log.entry.damage for log in counted))
     warn([*notes, *(note("salvaged", damage=damage.statement) for damage in damages)])
     return counted

@@ -41,12 +41,14 @@ no_cache_option = click.option("--no-cache", is_flag=True, help="Read and write 
 @json_option
 def sessions(path: str | None, agents: Agents, workers: "Workers", as_json: bool) -> None:
     """List sessions, newest first, children under their parents."""
+    from fold_engine.actions.cache_upkeep import forget_deleted
     from fold_engine.catalog.listing import as_tree, listings
     from fold_engine.prices import load_prices
 
     errors: list[dict[str, str]] = []
     logs = find_logs(path, agents=agents)
     found = list(readable(listings(logs, load_prices(), workers), len(logs), errors))
+    forget_deleted(logs)
     warn(session.error for session in found if session.error)
     found.sort(key=lambda session: -session.active_at)
     tree = list(as_tree(found, lambda session: (session.id, session.parent)))

@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import shlex
+import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -68,11 +69,15 @@ def agent_option(command: Callable[..., T]) -> Callable[..., T]:
             if agent or not error.other:
                 raise
             typed = click.get_current_context().meta["typed"]
-            raise error.instead(
-                shlex.join(["fold-engine", *typed, "--agent", error.other])
-            ) from None
+            raise error.instead(_command_line([*typed, "--agent", error.other])) from None
 
     return wrapper
+
+
+def _command_line(words: list[str]) -> str:
+    from subprocess import list2cmdline
+
+    return (list2cmdline if sys.platform == "win32" else shlex.join)(["fold-engine", *words])
 
 
 def _usual_agent() -> str:

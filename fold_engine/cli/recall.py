@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from fold_engine.actions.cache_upkeep import forget_deleted
 from fold_engine.cli.options import AGENT_CHOICE, agent_option, json_option
 from fold_engine.cli.output import print_json, progress_bar, say, tell
 from fold_engine.errors import FoldEngineError
@@ -59,6 +60,7 @@ def recall(
             hits = list(islice(grep(needle, scope.logs, watch), limit or PAGE_LINES))
         else:
             hits = search(words, scope, limit=limit or 10, everything=everything, watch=watch)
+    forget_deleted(scope.logs)
     if as_json:
         return print_json({"hits": to_json(hits)})
     from fold_engine.cli.render.recall import show_hits

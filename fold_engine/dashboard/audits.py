@@ -10,7 +10,8 @@ from fold_engine.formats.findings import Report
 from fold_engine.formats.logfile import Fingerprint
 from fold_engine.runtime import codec
 from fold_engine.runtime.edition import edition
-from fold_engine.runtime.store import STORE_ERRORS, open_store, store_path
+from fold_engine.runtime.own_stores import open_own_store
+from fold_engine.runtime.store import STORE_ERRORS
 
 
 @frozen
@@ -20,16 +21,12 @@ class Audit:
 
 
 def load_audits(root: Path) -> dict[str, Audit]:
-    with suppress(*STORE_ERRORS), open_store(_path(root)) as store:
+    with suppress(*STORE_ERRORS), open_own_store(root, "audits") as store:
         saved = codec.decode(store.get(edition()) or b"[]", list[Audit])
         return {audit.report.path: audit for audit in saved}
     return {}
 
 
 def save_audits(root: Path, audits: Iterable[Audit]) -> None:
-    with suppress(*STORE_ERRORS), open_store(_path(root)) as store:
+    with suppress(*STORE_ERRORS), open_own_store(root, "audits") as store:
         store.commit({edition(): codec.encode(list(audits), list[Audit])}, store.keys())
-
-
-def _path(root: Path) -> Path:
-    return store_path(root).with_suffix(".audits.mdb")

@@ -10,6 +10,7 @@ from typing import Any
 import watchfiles
 from anyio import CapacityLimiter
 
+from fold_engine.actions.cache_upkeep import forget_deleted
 from fold_engine.catalog.copies import Counted, each_once
 from fold_engine.catalog.shelf import shelve, shelved
 from fold_engine.dashboard.auditor import audit_quiet, judge_places
@@ -193,6 +194,8 @@ class Hub:
             change, roster = self.changed.next, self.roster
             if audited := await audit_quiet(self.sessions, self.changed):
                 self._save_audits()
+            if roster is not judged:
+                await asyncio.to_thread(forget_deleted, [s.path for s in roster.sessions])
             if audited or roster is not judged:
                 judged = roster
                 with suppress(Exception):  # A file may go while its home is looked through.

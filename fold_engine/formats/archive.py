@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from fold_engine.errors import BadLog, FoldEngineError
 from fold_engine.formats.blocks import (
@@ -41,6 +41,10 @@ def container(log: Path) -> Path:
     return next(filter(is_archive, log.parents), log)
 
 
+def is_gone(log: Path) -> bool:
+    return not os.path.exists(container(log))  # noqa: PTH110
+
+
 def member_folders(archive: Path) -> dict[Path, list[str]]:
     """The names in each of its folders, outermost first."""
     folders: dict[Path, list[str]] = {}
@@ -70,7 +74,7 @@ def unpacked(archive: Path, log: Path) -> BinaryIO:
             raise BadLog.at(log, "byte", error.offset, error.note) from None
         copy.seek(0)
         stack.pop_all()
-        return copy
+        return cast(BinaryIO, copy)
 
 
 @contextmanager

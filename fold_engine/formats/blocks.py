@@ -2,7 +2,9 @@
 
 import io
 import mmap
+import re
 from collections.abc import Generator, Iterator
+from itertools import islice
 from typing import BinaryIO
 
 import zstandard
@@ -12,12 +14,14 @@ from fold_projections.core.values import record
 
 MAGIC = b"\x28\xb5\x2f\xfd"
 MAX_LINE_BYTES = 64 << 20
+MAX_LINE_VALUES = 2_000_000  # A streamed answer has two for each token.
 MAX_FRAME_EXPANSION = 2000  # Times its size on disk, counted once a frame passes the line limit.
 
 _LEAST_MEAN_LINE_BYTES = 32  # No event is this short. Millions of such lines fit in a tiny frame.
 _GROUP_BYTES = 1 << 16
 _GROUP_OUTPUT_BYTES = 1 << 22
 _FEED_BYTES = 1 << 11  # At most 64 MiB comes out of one feed.
+_UP_TO_A_VALUE = re.compile(rb'(?:"(?:[^"\\]++|\\.?)*+"?|[^",\[{]++)*+.?', re.DOTALL)
 _END_MARK = bytes(64)
 _END_FRAME = zstandard.compress(_END_MARK)
 
@@ -129,10 +133,18 @@ class LineSplitter:
         if lines and self._parts:
             lines[0] = b"".join([*self._parts, lines[0]])
             self._parts, self.pending = [], 0
+        if lines and len(lines[0]) + len(data) > MAX_LINE_VALUES and any(map(_is_dense, lines)):
+            raise BadBytes(offset, note("line-too-dense", most=MAX_LINE_VALUES))
         if rest:
             self._parts.append(rest)
             self.pending += len(rest)
         return lines
+
+
+def _is_dense(line: bytes) -> bool:
+    """Parsed, a value takes a hundred bytes, though it may be spelled in three."""
+    past_the_limit = islice(_UP_TO_A_VALUE.finditer(line), MAX_LINE_VALUES, None)
+    return len(line) > MAX_LINE_VALUES and any(past_the_limit)
 
 
 def _whole_frames(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
+from fold_engine.files import typed_path
 from fold_engine.formats import format_named, open_log
 from fold_engine.formats.archive import container, is_archive
 from fold_engine.formats.homes import ONLY_DSH, Agents, existing_homes
@@ -31,7 +32,7 @@ def find_log(name: str | Path, agents: Agents = ONLY_DSH) -> Path:
     """The log that a SESSION argument means."""
     if name == "latest":
         return _latest(agents)
-    path = Path(name).expanduser()
+    path = typed_path(name)
     if is_folder(name):
         logs = logs_in(path, sorted(entry.name for entry in path.iterdir())) or searched(path)
         if len(logs) != 1:
@@ -47,7 +48,7 @@ def find_roots(name: str | None, agents: Agents) -> Roots:
     if name and not is_folder(name):
         return {find_log(name, agents): EVERY_AGENT}
     if name:
-        roots = {Path(name).expanduser(): EVERY_AGENT}
+        roots = {typed_path(name): EVERY_AGENT}
     else:
         roots = {home: (agent,) for agent, home in existing_homes(agents).items()}
     for folder, own in roots.items():
@@ -63,11 +64,11 @@ def logs_at_home(agents: Agents) -> list[Path]:
 
 def is_folder(name: str | Path) -> bool:
     # Unlike Path's, these are False for an impossible name.
-    return name != "latest" and os.path.isdir(Path(name).expanduser())  # noqa: PTH112
+    return name != "latest" and os.path.isdir(typed_path(name))  # noqa: PTH112
 
 
 def is_path(name: str | Path) -> bool:
-    return name != "latest" and os.path.exists(container(Path(name).expanduser()))  # noqa: PTH110
+    return name != "latest" and os.path.exists(container(typed_path(name)))  # noqa: PTH110
 
 
 def read_header(path: Path) -> Header | None:
@@ -103,7 +104,7 @@ def started_in(project: Path, logs: list[Path]) -> list[Path]:
 
 
 def _logs_named(name: str | Path, agents: Agents) -> list[Path]:
-    path = Path(name).expanduser()
+    path = typed_path(name)
     if is_folder(name):
         return searched(path)
     if is_archive(path):

@@ -1,1 +1,9 @@
 """Getting back what left the context, and carrying decisions into the next session."""
+
+from pathlib import Path
+
+from fold_engine.files import cache_home
+
+
+def index_path() -> Path:
+    return cache_home() / "recall.sqlite3"

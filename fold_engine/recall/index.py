@@ -12,7 +12,9 @@ import zstandard
 from attrs import astuple, field, frozen
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import cache_home, locked, replacing
+from fold_engine.files import locked, replacing
+from fold_engine.formats.archive import is_gone
+from fold_engine.recall import index_path
 from fold_engine.recall.words import JOINERS, indexed_terms
 from fold_engine.runtime.edition import edition
 from fold_engine.wording import note
@@ -208,6 +210,18 @@ def _with_shared_index(work: Callable[[Index], T]) -> T:
         return _transaction(path, seal, work)
 
 
+def discard_orphans(seen: Iterable[Path]) -> None:
+    """The words of deleted logs. Those `seen` still exist."""
+
+    def discard(index: Index) -> None:
+        known = index.sources()
+        unseen = known.keys() - map(str, seen)
+        index.forget([known[path][0] for path in unseen if is_gone(Path(path))])
+
+    with suppress(OSError, sqlite3.DatabaseError):
+        _with_shared_index(discard)
+
+
 def delete_foreign_index() -> None:
     """Another release's may hold the words of memories."""
     path, seal = _paths()
@@ -234,7 +248,7 @@ def _transaction(path: Path, seal: Path, work: Callable[[Index], T]) -> T:
 
 
 def _paths() -> tuple[Path, Path]:
-    return cache_home() / "recall.sqlite3", cache_home() / "recall.seal"
+    return index_path(), index_path().with_suffix(".seal")
 
 
 def _seal_of(path: Path) -> bytes:

@@ -1,6 +1,7 @@
 """Keeping the index level with the logs, reading only what is new."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from attrs import evolve, frozen
 
 from fold_engine.errors import BadLog, FoldEngineError
 from fold_engine.formats import open_log
-from fold_engine.formats.archive import container
+from fold_engine.formats.archive import container, is_gone
 from fold_engine.formats.contract import START, Position
 from fold_engine.formats.logfile import Fingerprint, Stamp, fingerprint
 from fold_engine.recall.index import Document, Index
@@ -27,6 +28,8 @@ from fold_projections.surface import SURFACE
 Watcher = Callable[[int, int], None]
 
 _COMMIT_SECONDS = 0.7
+# A text takes twenty times its size while it is indexed. A piece ends between words if it can.
+_PIECE = re.compile(r"(?s)(?:\A|.).{0,200000}\S{0,1000}")
 
 
 @frozen
@@ -73,7 +76,7 @@ def index_logs(
     """Each log by its source number. A damaged one is searched as far as it could be read."""
     known, paths = index.sources(), {str(log.resolve()): log for log in logs}
     unseen = known.keys() - paths.keys()
-    index.forget([known[path][0] for path in unseen if not container(Path(path)).exists()])
+    index.forget([known[path][0] for path in unseen if is_gone(Path(path))])
     sources, stale, read = {}, [], codec.decoder(Indexed)
     for path, log in paths.items():
         number, outcome = known.get(path, (0, None))
@@ -194,4 +197,5 @@ def _index_event(index: Index, source: int, start: Position, event: Event) -> No
             last=max(seqs),
             hidden=True,
         )
-    index.add(document, f"{command}\n{event.body.readable}")
+    for number, piece in enumerate(_PIECE.finditer(event.body.readable)):
+        index.add(document, piece[0] if number else f"{command}\n{piece[0]}")

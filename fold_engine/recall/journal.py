@@ -2,8 +2,9 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import cattrs
 from attrs import evolve
@@ -25,6 +26,8 @@ from fold_engine.wording import note
 from fold_projections.core.events import Event, Header
 from fold_projections.core.jsontext import Json, dumps, loads_or_none
 from fold_projections.memory import MEMORY, Entry, Kind, Memories, Mined, Remembered
+
+T = TypeVar("T")
 
 FORMAT = 1
 MAX_ENTRY_CHARS = 2000
@@ -105,11 +108,10 @@ def _fold(path: Path, text: str) -> tuple[list[Json], Memories]:
 
 
 def _events(path: Path, text: str) -> Iterator[Event]:
-    lines = text.split("\n")
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
         row = loads_or_none(line.encode())
-        if not line.strip() or (row is None and number == len(lines)):
-            continue  # The last is half a line from some other writer's crash.
         if isinstance(row, dict) and row.get("type") == _HEADER["type"]:
             require_format(path, row.get("format"), FORMAT)
             continue
@@ -120,13 +122,30 @@ def _events(path: Path, text: str) -> Iterator[Event]:
 
 
 def _event(number: int, row: Json) -> Event:
-    head = (row["type"], number, int(row["time"]), row)
-    data = {**row["data"]}
-    if row["type"] == "memory/entry":
-        return Remembered(*head, cattrs.structure(data, Entry))
-    if row["type"] == "memory/mined":
-        return Mined(*head, str(data["session"]), int(data["turn"]))
-    return Event(*head)
+    head, data = (row["type"], number, _exactly(row["time"], int), row), {**row["data"]}
+    match row["type"]:
+        case "memory/entry":
+            return Remembered(*head, _strict().structure(data, Entry))
+        case "memory/mined":
+            return Mined(*head, _exactly(data["session"], str), _exactly(data["turn"], int))
+        case "memory/forgot":
+            return Event(*head)
+    raise ValueError
+
+
+@cache
+def _strict() -> cattrs.Converter:
+    """By default, null would become the text "None"."""
+    converter = cattrs.Converter()
+    for kind in (str, int, bool):
+        converter.register_structure_hook(kind, _exactly)
+    return converter
+
+
+def _exactly(value: object, kind: type[T]) -> T:
+    if type(value) is not kind:
+        raise TypeError
+    return value
 
 
 def _row(kind: str, data: Json) -> Json:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
+from fold_engine.files import typed_path
 from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import find_logs, logs_at_home, read_header, started_in
 from fold_engine.formats.homes import ONLY_DSH, Agents, expected_home
@@ -17,7 +18,7 @@ def scope_of(name: str | Path | None, settings: Settings, agents: Agents = ONLY_
     if name is None:
         return Scope(_at_home(agents), projects_at(str(Path.cwd())), settings.memory)
     if not (logs := find_logs(name, agents=agents)):
-        return project_scope(Path(name).expanduser(), settings, agents)
+        return project_scope(typed_path(name), settings, agents)
     cwds = (header.cwd for header in map(read_header, logs) if header)
     return Scope(logs, projects_at(*cwds), settings.memory)
 

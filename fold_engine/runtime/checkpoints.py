@@ -18,8 +18,9 @@ from fold_engine.formats.contract import START, Position
 from fold_engine.formats.logfile import LogFile, Stamp
 from fold_engine.runtime import codec
 from fold_engine.runtime.edition import edition, projection_key
+from fold_engine.runtime.own_stores import open_own_store, store_path
 from fold_engine.runtime.runner import Failure
-from fold_engine.runtime.store import STORE_ERRORS, Store, open_store, store_path
+from fold_engine.runtime.store import STORE_ERRORS, Store
 from fold_engine.text import digest
 from fold_projections.core.contract import AnyProjection
 from fold_projections.surface import SURFACE
@@ -78,7 +79,7 @@ class Checkpoints:
     def __init__(
         self, log: Path, projections: Sequence[AnyProjection], owner: str | None = None
     ) -> None:
-        self._path, self._owner = store_path(log), digest(owner) if owner is not None else ""
+        self._log, self._owner = log, digest(owner) if owner is not None else ""
         self._projections = {p.name: p for p in (SURFACE, *projections)}
         self._keys = {name: projection_key(p) for name, p in self._projections.items()}
         self._usable = True
@@ -89,13 +90,13 @@ class Checkpoints:
         """The latest states of all the projections that include no event after `until`."""
         self._saved_at, self._due = 0, (SNAPSHOT_BYTES, 0)
         with suppress(*STORE_ERRORS):
-            if self._path.exists():
-                with open_store(self._path) as store:
+            if store_path(self._log).exists():
+                with open_own_store(self._log) as store:
                     return self._resume(store, log, until)
         return Resume(START, {}, {})
 
     def before_turn(self, log: LogFile, turn: int) -> Position:
-        with suppress(*STORE_ERRORS), open_store(self._path) as store:
+        with suppress(*STORE_ERRORS), open_own_store(self._log) as store:
             if manifest := _manifest(store, log):
                 for mark in self._newest_first(manifest):
                     if mark.turn < turn and (position := _position(store, mark)):
@@ -134,7 +135,7 @@ class Checkpoints:
             self._due,
         )
         try:
-            with open_store(self._path) as store:
+            with open_own_store(self._log) as store:
                 _commit(store, log, mark, values, at.index)
         except STORE_ERRORS as error:
             self._usable = False

@@ -11,11 +11,12 @@ from typing import Generic, TypeVar
 
 from attrs import frozen
 
-from fold_engine.errors import FoldEngineError, missing_extra
+from fold_engine.errors import FoldEngineError, missing_extra, note_of
 
 T = TypeVar("T")
 
 _BATCHES_PER_WORKER = 16
+_MOST_ON_WINDOWS = 61
 _WORTH_A_POOL_LOGS = 32
 _WORTH_A_POOL_BYTES = 8 << 20
 
@@ -54,6 +55,8 @@ def _run_batch(work: Callable[[Path], T], logs: Sequence[Path]) -> list[Outcome[
             outcomes.append(Outcome(log, work(log.absolute())))
         except FoldEngineError as error:
             outcomes.append(Outcome(log, None, str(error)))
+        except Exception as error:  # A fault of ours that only this log brings out.
+            outcomes.append(Outcome(log, None, f"{log}: {note_of(error)}"))
     return outcomes
 
 
@@ -110,4 +113,6 @@ def _is_worth_a_pool(logs: Sequence[Path]) -> bool:
 
 
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return min(os.cpu_count() or 1, _MOST_ON_WINDOWS)

@@ -8,21 +8,22 @@ a fork, and no reader to go stale. A seal beside it spares the check while nobod
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from zlib import crc32
 
 import lmdb
 import zstandard
 
-from fold_engine.files import cache_home, locked
+from fold_engine.files import locked
 from fold_engine.formats.logfile import fingerprint
-from fold_engine.text import digest
 
 STORE_ERRORS = (OSError, lmdb.Error)
 
 _PAGE_BYTES = 4096
 _HEADROOM_BYTES = 16 * _PAGE_BYTES
 _WORTH_PACKING_BYTES = 1500
+_COPIED_AT_ONCE = 5000
 _WORTH_A_SEAL_BYTES = 1 << 18
 
 
@@ -67,29 +68,41 @@ class Store:
                 self._environment.set_mapsize((size + more) // _PAGE_BYTES * _PAGE_BYTES)
 
 
-def store_path(log: Path) -> Path:
-    return cache_home() / "checkpoints" / f"{digest(str(log.resolve()), 32)}.mdb"
-
-
 @contextmanager
 def open_store(path: Path) -> Iterator[Store]:
     """Open a database, starting it afresh if it is damaged."""
+    with locked(path), _verified(path) as store:
+        yield store
+
+
+def erase(path: Path, keys: set[str]) -> None:
+    """Copies the rest to a new file, since LMDB leaves what it deletes in its free pages."""
+    copy = path.with_name(f"{path.stem}-copy.mdb")
     with locked(path):
-        seal = path.with_suffix(".seal")
-        if not (_is_sealed(path, seal) or _is_sound(path)):
-            path.unlink(missing_ok=True)
-        size = max(_HEADROOM_BYTES, path.stat().st_size if path.exists() else 0)
-        try:
-            with lmdb.open(
-                os.fsencode(path), size, subdir=False, lock=False, mode=0o600
-            ) as environment:
-                yield Store(environment)
-        except lmdb.Error:
-            path.unlink(missing_ok=True)
-            raise
-        if path.stat().st_size >= _WORTH_A_SEAL_BYTES and not _is_sealed(path, seal):
-            seal.touch(0o600)
-            seal.write_text(fingerprint(path))
+        copy.unlink(missing_ok=True)
+        with _verified(path) as old, _verified(copy) as new:
+            kept = iter(sorted(old.keys() - keys))
+            while some := list(islice(kept, _COPIED_AT_ONCE)):
+                values = zip(some, old.get_many(some), strict=True)
+                new.commit({key: value for key, value in values if value is not None})
+        copy.replace(path)
+
+
+@contextmanager
+def _verified(path: Path) -> Iterator[Store]:
+    seal = path.with_suffix(".seal")
+    if not (_is_sealed(path, seal) or _is_sound(path)):
+        path.unlink(missing_ok=True)
+    size = max(_HEADROOM_BYTES, path.stat().st_size if path.exists() else 0)
+    try:
+        with lmdb.open(os.fsencode(path), size, subdir=False, lock=False, mode=0o600) as opened:
+            yield Store(opened)
+    except lmdb.Error:
+        path.unlink(missing_ok=True)
+        raise
+    if path.stat().st_size >= _WORTH_A_SEAL_BYTES and not _is_sealed(path, seal):
+        seal.touch(0o600)
+        seal.write_bytes(fingerprint(path).encode())
 
 
 def _is_sealed(path: Path, seal: Path) -> bool:

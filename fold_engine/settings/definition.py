@@ -1,9 +1,12 @@
 """Every setting, defined once: the file, `config` and the dashboard are all built from this."""
 
+from contextlib import suppress
 from typing import Literal
+from urllib.parse import urlsplit
 
 from attrs import Factory, frozen
 
+from fold_engine.files import typed_path
 from fold_engine.wording import note
 from fold_projections.activity import REMEMBERED_TURNS
 from fold_projections.core.values import option
@@ -40,6 +43,20 @@ class Budget:
         0.0, "What a day may cost, in the currency shown. 0 means no limit.", 0, _MANY
     )
     monthly: float = option(0.0, "What a calendar month may cost. 0 means no limit.", 0, _MANY)
+
+
+def _misfit(key: str, value: str, expected: str) -> ValueError:
+    return ValueError(key, note("setting-misfit", note(expected), value=repr(value)))
+
+
+def _is_web_address(text: str) -> bool:
+    with suppress(ValueError):
+        url = urlsplit(text)
+        is_one_word = text.isprintable() and " " not in text
+        return (
+            is_one_word and url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+        )
+    return False
 
 
 @frozen
@@ -222,12 +239,20 @@ class Llm:
         "DEEPSEEK_API_KEY", "The environment variable with its key.", file_only=True
     )
 
+    def __attrs_post_init__(self) -> None:
+        if not _is_web_address(self.base_url):
+            raise _misfit("llm.base_url", self.base_url, "expected-url")
+
 
 @frozen
 class Spill:
     folder: str = option(
         "", "Where spill files go. Empty means beside these settings.", file_only=True
     )
+
+    def __attrs_post_init__(self) -> None:
+        if "\0" in self.folder or str(typed_path(self.folder)).startswith("~"):
+            raise _misfit("spill.folder", self.folder, "expected-folder")
 
 
 @frozen

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from attrs import fields_dict
+
 from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.files import data_home, locked, read_text, replacing, require_format
 from fold_engine.settings.definition import Settings
@@ -120,6 +122,9 @@ def _flattened(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for section, table in document.items():
         if isinstance(table, dict):
             yield from ((f"{section}.{name}", value) for name, value in table.items())
+        elif section in fields_dict(Settings):
+            problem = BadSetting(section, note("setting-is-section", name=section))
+            raise FoldEngineError(note("fault-in-file", problem.note, path=settings_path()))
         else:
             yield section, table
 

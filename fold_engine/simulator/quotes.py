@@ -14,6 +14,7 @@ from fold_projections.core.jsontext import loads_or_none
 _WORD = re.compile(r"[\w./\\-]{11,}\w")
 _LINE = re.compile(r"(?m)^[ \t]*(?:\d+[:\t→|-][ \t]*)?(\S.{18,}\S)")
 _REMEMBERED_MARKS = 100_000  # More than a window of a million tokens holds.
+_MARKED_CHARS = 1 << 20  # At each end of a message. No model has been sent more.
 _HOLDERS = 4
 _IN_PLAIN_SIGHT: tuple[int, ...] = ()
 
@@ -67,6 +68,8 @@ class Quotes:
 def _marks(message: Message) -> set[str]:
     parts = message.body.parts
     text = "\n".join([_arguments(p.text) if p.kind == "call" else p.text for p in parts])
+    if len(text) > 2 * _MARKED_CHARS:
+        text = f"{text[:_MARKED_CHARS]}\n{text[-_MARKED_CHARS:]}"
     return {*_WORD.findall(text), *_LINE.findall(text)}
 
 

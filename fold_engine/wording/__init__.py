@@ -48,7 +48,8 @@ class Note:
         return (self.cause and self.cause.next_step) or self._worded(audience.get().place)
 
     def __str__(self) -> str:
-        return f"{self.statement} {self.next_step}".strip()
+        gap = "" if (said := self.statement).endswith("。") else " "
+        return f"{said}{gap}{self.next_step}".strip()
 
     def _worded(self, table: str, **more: Value) -> str:
         template = catalog(audience.get().language)[table].get(self.code, "")

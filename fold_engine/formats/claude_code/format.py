@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from fold_engine.files import typed_path
 from fold_engine.formats.contract import HostRules, Log
 from fold_engine.formats.findings import Report
 from fold_engine.formats.logfile import LogFile
@@ -21,8 +22,8 @@ _OWN_FIELDS = ("sessionId", "leafUuid", "isSnapshotUpdate")
 
 def home() -> Path:
     if named := os.environ.get("CLAUDE_CONFIG_DIR"):
-        return Path(named).expanduser()
-    usual = [Path(name).expanduser() for name in ("~/.claude", "~/.config/claude")]
+        return typed_path(named)
+    usual = [typed_path(name) for name in ("~/.claude", "~/.config/claude")]
     return next((folder for folder in usual if (folder / "projects").is_dir()), usual[0])
 
 
@@ -53,7 +54,7 @@ def recognises(file: LogFile) -> bool:
 def read(file: LogFile, *, salvage: bool) -> Log:
     from fold_engine.formats.claude_code.log import ClaudeLog
 
-    return ClaudeLog(file)
+    return ClaudeLog(file).salvaging() if salvage else ClaudeLog(file)
 
 
 def audit(file: LogFile) -> Report:

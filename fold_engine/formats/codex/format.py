@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from fold_engine.files import typed_path
 from fold_engine.formats.contract import HostRules, Log
 from fold_engine.formats.findings import Report
 from fold_engine.formats.logfile import LogFile
@@ -22,7 +23,7 @@ _ROOTS = ("sessions", "archived_sessions")
 
 
 def home() -> Path:
-    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
+    return typed_path(os.environ.get("CODEX_HOME") or "~/.codex")
 
 
 def session_roots(folder: Path) -> list[Path]:
@@ -55,7 +56,7 @@ def recognises(file: LogFile) -> bool:
 def read(file: LogFile, *, salvage: bool) -> Log:
     from fold_engine.formats.codex.log import CodexLog
 
-    return CodexLog(file)
+    return CodexLog(file).salvaging() if salvage else CodexLog(file)
 
 
 def audit(file: LogFile) -> Report:

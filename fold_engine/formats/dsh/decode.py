@@ -34,6 +34,8 @@ from fold_projections.core.tokens import (
 
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 
+_MAX_COUNT = 2**53 - 1  # As far as JavaScript counts.
+
 # Takes the record, and what the event's `raw` should give: the record, or its unparsed line.
 Decoder = Callable[[Json, Json | bytes], e.Event]
 
@@ -271,7 +273,8 @@ def usage_of(usage: Any) -> e.Usage | None:
     written = usage.get("cacheWriteTokens", 0)
     if not type(uncached) is type(read) is type(written) is type(output) is int:
         return None
-    return e.Usage(uncached, read, written, output)
+    is_countable = 0 <= uncached | read | written | output <= _MAX_COUNT
+    return e.Usage(uncached, read, written, output) if is_countable else None
 
 
 def _streamed_usage(data: Json) -> e.Usage | None:
@@ -306,7 +309,7 @@ def _object(value: object) -> Json:
 
 
 def _count(value: object) -> int:
-    return value if type(value) is int else 0
+    return value if type(value) is int and abs(value) <= _MAX_COUNT else 0
 
 
 def _text(value: object) -> str | None:

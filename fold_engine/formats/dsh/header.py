@@ -16,8 +16,12 @@ def is_header(line: bytes) -> bool:
     return isinstance(row, dict) and row.get("type") == "session" and bool(_text(row, "id"))
 
 
+def is_utf_16(line: bytes) -> bool:
+    return line.startswith((BOM_UTF16_LE, BOM_UTF16_BE, b"{\0", b"\0{"))
+
+
 def parse_header(path: Path, line: bytes) -> Header:
-    if line.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+    if is_utf_16(line):
         raise BadLog.at(path, "line", 1, note("log-is-utf-16"))
     if not is_header(line):
         raise BadLog.at(path, "line", 1, note("not-a-log"))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
+from fold_engine.files import typed_path
 
 _LOG_NAME = re.compile(r"session(?:\.v([1-9]\d*))?\.jsonl(?:\.zstd)?")
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]")
@@ -13,7 +14,7 @@ _NO_PROJECT = "_no-cwd"
 
 
 def dsh_home() -> Path:
-    return Path(os.environ.get("DSH_HOME") or "~/.dsh").expanduser()
+    return typed_path(os.environ.get("DSH_HOME") or "~/.dsh")
 
 
 def generation(name: str) -> int | None:
@@ -27,6 +28,11 @@ def newest_log(folder: Path, names: Sequence[str] | None = None) -> Path | None:
     names = [entry.name for entry in folder.iterdir()] if names is None else names
     logs = [(version, name) for name in names if (version := generation(name)) is not None]
     return folder / max(logs)[1] if logs else None
+
+
+def folders_of(log: Path) -> list[Path]:
+    """A host that reaches the log through a link works beside the link."""
+    return sorted({log.parent.resolve(), log.resolve().parent})
 
 
 def log_name(version: int, *, compressed: bool) -> str:

@@ -13,6 +13,7 @@ from fold_engine.formats.dsh.header import parse_header
 from fold_engine.formats.dsh.messages import with_offloads
 from fold_engine.formats.dsh.packing import PACKED_TYPES, unpack
 from fold_engine.formats.dsh.rows import BadRow, RowReader
+from fold_engine.formats.lines import alteration
 from fold_engine.formats.logfile import LogFile
 from fold_engine.formats.lookup import by_place
 from fold_engine.wording import note
@@ -66,6 +67,8 @@ class DshLog(Log):
 
 class _Scan(Scan):
     def __init__(self, file: LogFile, wants: Wants, start: Position, until: int) -> None:
+        if not start.offset and (why := alteration(file.first_line)):
+            raise BadLog.at(file.path, "line", 1, why)
         self._file, self._until = file, until
         # Only a frame's checksum vouches for rows that are skipped unparsed.
         self._rows = RowReader(wants, start.next_seq, until, strict=not file.compressed)

@@ -21,6 +21,7 @@ from fold_engine.formats.dsh.decode import (
     explain,
 )
 from fold_engine.formats.dsh.packing import PACKED_TYPES, packed_count, unpack
+from fold_engine.formats.lines import Altered, parse
 from fold_engine.wording import Note, note
 from fold_projections.core.events import Event, Streamed
 from fold_projections.core.jsontext import Json, loads
@@ -103,7 +104,7 @@ class RowReader:
                 if key == _ANSWER_KEY and cut_streams and (row := _without_stream(line)):
                     raw = line
                 else:
-                    raw = row = loads(line)
+                    raw = row = parse(line)
                 name, number = row["type"], row.get("seq")
                 if number != seq or type(number) is not int or type(row["time"]) is not int:
                     events += self._unusual(line, row, seq)
@@ -113,6 +114,8 @@ class RowReader:
                 event = decoder and decoder(row, raw)
             except BadRow:
                 raise
+            except Altered as error:
+                raise BadRow(line, note("row-altered", error.note, seq=seq)) from None
             except MALFORMED as error:
                 if line.isspace():
                     continue

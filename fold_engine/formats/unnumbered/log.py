@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from sys import maxsize
+from typing import Self
 
 from attrs import asdict
 
@@ -23,6 +24,11 @@ _MAX_FINDINGS = 100  # Of each code.
 
 class UnnumberedLog(Log):
     KNOWN_TYPES: frozenset[str]
+    is_strict = True
+
+    def salvaging(self) -> Self:
+        self.is_strict = False
+        return self
 
     @staticmethod
     @abstractmethod
@@ -66,6 +72,8 @@ class UnnumberedLog(Log):
                 unknown[row.type] += 1
             for why in self.broken_links(row, seen):
                 add("broken-link", "warning", why, row)
+        if rows.altered:
+            add("altered", "warning", rows.altered)
         if rows.torn:
             add("torn-tail", "info", note("line-unfinished"))
         for kind, count in unknown.items():
@@ -84,7 +92,8 @@ class UnnumberedLog(Log):
 
     def scan(self, wants: Wants, start: Position = START, until: int = maxsize) -> Scan:
         teller = self.teller(wants, loads(start.state.encode()) if start.state else {})
-        return _Scan(self.rows(start.offset, start.next_seq), teller, start, until)
+        rows = Rows(self.file, self.parts, start.offset, start.next_seq, strict=self.is_strict)
+        return _Scan(rows, teller, start, until)
 
     def rows(self, offset: int = 0, seq: int = 0) -> Rows:
         return Rows(self.file, self.parts, offset, seq)

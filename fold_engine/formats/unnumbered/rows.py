@@ -7,7 +7,10 @@ from typing import Any
 
 from attrs import define
 
+from fold_engine.errors import BadLog
+from fold_engine.formats.lines import Altered, parse
 from fold_engine.formats.logfile import LogFile
+from fold_engine.wording import Note
 from fold_projections.core.jsontext import Json, loads_or_none
 
 STRIDE = 10
@@ -36,9 +39,12 @@ class Row:
 class Rows:
     """From an offset on. A last line with no newline may be half written, and is left out."""
 
-    def __init__(self, file: LogFile, parts: Parts, offset: int = 0, seq: int = 0) -> None:
+    def __init__(
+        self, file: LogFile, parts: Parts, offset: int = 0, seq: int = 0, *, strict: bool = False
+    ) -> None:
         self._file, self._parts, self._offset, self._seq = file, parts, offset, seq
-        self.torn = False
+        self._strict, self.torn = strict, False
+        self.altered: Note | None = None
 
     def __iter__(self) -> Iterator[Row]:
         seq, offset, parts = self._seq, self._offset, self._parts
@@ -46,7 +52,14 @@ class Rows:
         for block in self._file.blocks(offset):
             self.torn = block.torn
             for line in block.lines:
-                record = loads_or_none(line if offset else line.removeprefix(BOM_UTF8))
+                try:
+                    record = parse(line if offset else line.removeprefix(BOM_UTF8))
+                except Altered as error:
+                    if self._strict:
+                        raise BadLog.at(self._file.path, "byte", offset, error.note) from None
+                    record, self.altered = loads_or_none(line), error.note
+                except ValueError:
+                    record = None
                 offset += len(line)
                 if type(record) is not dict:
                     record = {"type": BLANK if line.isspace() else UNREADABLE}

@@ -19,7 +19,7 @@ def loads(text: bytes) -> Any:
             raise ValueError(_TOO_DEEP) from None
     try:
         # Node reads bytes that are not UTF-8 as U+FFFD too.
-        return json.loads(text.decode(errors="replace"), parse_constant=_refuse)
+        return json.loads(text.decode(errors="replace"), parse_int=_integer, parse_constant=_refuse)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
 
@@ -38,6 +38,11 @@ def dumps(value: Any) -> bytes:
     except orjson.JSONEncodeError:
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         return text.encode(errors="backslashreplace")
+
+
+def _integer(digits: str) -> int | float:
+    """Past 64 bits it is a float, as in orjson and JavaScript."""
+    return int(digits) if abs(number := float(digits)) < 2**64 else number
 
 
 def _refuse(constant: str) -> NoReturn:

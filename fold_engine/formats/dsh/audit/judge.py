@@ -20,10 +20,11 @@ from fold_engine.formats.dsh.audit.validator import Validator
 from fold_engine.formats.dsh.branch import span_of
 from fold_engine.formats.dsh.decode import MALFORMED
 from fold_engine.formats.dsh.frames import Damage, Line, every_line
-from fold_engine.formats.dsh.header import NEWEST_FORMAT, header_of
+from fold_engine.formats.dsh.header import NEWEST_FORMAT, header_of, is_utf_16
 from fold_engine.formats.dsh.layout import root_of
 from fold_engine.formats.dsh.messages import message_of
 from fold_engine.formats.findings import Finding, Report
+from fold_engine.formats.lines import alteration
 from fold_engine.formats.logfile import open_regular_file
 from fold_engine.wording import Note, note
 from fold_projections.core.jsontext import Json, loads_or_none
@@ -76,6 +77,8 @@ def _read_header(first: list[Line | Damage]) -> tuple[Validator | None, list[Fin
     line = first[0] if first else None
     if not isinstance(line, Line):
         return None, bad(line.note if line else note("log-is-empty"))
+    if is_utf_16(line.data):
+        return None, bad(note("log-is-utf-16"))
     row = loads_or_none(line.data.removeprefix(BOM_UTF8))
     if type(row) is not dict or row.get("type") != "session" or type(row.get("version")) is not int:
         return None, bad(note("first-line-no-header"))
@@ -106,6 +109,8 @@ class _Reading:
         self._upgrade = Upgrade(row) if validator.header.format < NEWEST_FORMAT else None
         self._message_ids: set[int] = set()
         self._is_in_sequence, self._seen_blank = True, False
+        self._altered: Finding | None = None
+        self._note_alteration(None, header)
 
     def findings(self, lines: Iterator[Line | Damage]) -> Iterator[Finding]:
         validator = self._validator
@@ -118,6 +123,8 @@ class _Reading:
                 yield from (evolve(f, row=line.number, offset=line.offset) for f in findings)
                 if findings[0].cut_on_resume:
                     break
+        if self._altered:
+            yield self._altered
         findings = validator.finish()
         findings += [validator.finding(f, None) for f in self._sendable.faults(validator.surface)]
         yield from self._with_refusal(
@@ -132,6 +139,7 @@ class _Reading:
         except orjson.JSONDecodeError:
             if type(row := loads_or_none(line.data)) is dict:
                 self._sendable.note_surrogate(row)
+                self._note_alteration(validator.next_seq, line)
         is_blank = row is None and line.data.isspace()
         fault = (
             Fault("bad-event", note("line-blank")) if is_blank else validator.envelope_fault(row)
@@ -156,6 +164,11 @@ class _Reading:
             if self._upgrade
             else findings
         )
+
+    def _note_alteration(self, seq: int | None, line: Line) -> None:
+        if not self._altered and (why := alteration(line.data)):
+            place = line.number, line.offset
+            self._altered = Finding("altered", "warning", seq, why, advice("altered"), *place)
 
     def _note_message(self, row: Json, line: Line) -> Fault | None:
         with suppress(*MALFORMED):

@@ -128,9 +128,9 @@ class Validator:
     def finding(self, fault: Fault, row: Any) -> Finding:
         seq = row.get("seq") if fault.seq is None and type(row) is dict else fault.seq
         severity: Any = "error" if self.header.format >= fault.since else "warning"
-        return Finding(
-            fault.code, severity, seq, fault.note, advice(fault.code), plugin=_plugin(row)
-        )
+        is_tolerated = fault.code == "bad-event" and fault.since == NEVER
+        next_step = advice("tolerated" if is_tolerated else fault.code)
+        return Finding(fault.code, severity, seq, fault.note, next_step, plugin=_plugin(row))
 
     def _is_packed(self, row: Json) -> bool:
         return "seq0" in row and self.header.format < 2 and str(row.get("type")) in PACKED_TYPES
