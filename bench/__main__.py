@@ -8,7 +8,7 @@ import click
 
 from bench.harness import HERE, Options, cold
 
-SUITES = ("replay", "agents", "analysis", "dashboard", "recall", "bridge", "policies", "growth")
+SUITES = ("replay", "home", "agents", "analysis", "dashboard", "recall", "bridge", "policies", "growth")
 
 
 @click.command()

@@ -194,7 +194,7 @@ def test_the_bill_is_grouped_priced_and_leads_to_a_miss(page, tmp_path):
     run("config", "set", "budget.daily", 5)
     with Server.of(tmp_path) as server:
         visit(page, server, "cost")
-        for words in ("of a budget of $5.00", "time zone", "changed nothing here yet"):
+        for words in ("of a budget of $5.00", "time zone", "made no difference"):
             sees(page, words)
         for field in page.get_by_role("spinbutton").all():
             field.fill("2")
@@ -209,6 +209,11 @@ def test_the_bill_is_grouped_priced_and_leads_to_a_miss(page, tmp_path):
         page.go_back()
         page.get_by_label("From").fill("2030-01-01")
         sees(page, "At least $0.0000")
+        visit(page, server, "settings")
+        sees(page, "models = my-model; ")
+        press(page, "Remove")
+        misses(page, "my-model")
+        assert run_json("cost", tmp_path)["total"]["unpriced_calls"] == 2
 
 
 def test_the_cheapest_policy_is_marked_and_adopted(page, tmp_path):

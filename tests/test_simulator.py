@@ -139,6 +139,15 @@ def test_a_logged_recall_is_not_billed_to_the_host_and_is_a_loss(tmp_path):
     assert run_json("savings", tmp_path / "b")["rows"] == []
 
 
+def test_a_fold_that_no_request_has_followed_has_saved_nothing(tmp_path):
+    log = write_log(tmp_path / "session.v4.jsonl.zstd", Recipe(400, window=100_000))
+    assert run_json("ledger", log)["totals"]["completed"] > 0
+    nodes = run_json("replay", log)["views"]["surface"]["nodes"]
+    largest = max((n for n in nodes if n["category"] == "tool"), key=lambda node: node["tokens"])
+    assert run_json("fold", log, largest["seq"], "--apply")["applied"]
+    assert run_json("savings", log)["rows"] == []
+
+
 def test_the_threshold_is_where_the_log_compacted(recorded):
     logged = run_json("ledger", recorded.log)["totals"]["completed"]
     (host,) = run_json("simulate", recorded.log, "--policy", "host")["policies"]

@@ -71,10 +71,14 @@ def test_the_tab_follows_a_session_and_changes_it(dsh_page, tmp_path):
         tab.locator("[name='arrival.enabled']").check()
         press(tab, "Save")
         sees(tab, "Saved.")
-        page.get_by_role("button", name="Close").last.click()
+        page.keyboard.press("Escape")
         assert "gamma line 250 " not in prompt(page, host, "third", bash(lines_of("gamma", 500)))
 
+        page.set_viewport_size({"width": 1280, "height": 900})
+        go(tab, "Conversation")  # Where one of the host's handles lies.
         go(tab, "Controls")
+        show(page, "Chat")
+        show(page, "Context")
         press(tab, "Unfold all", "Confirm")
         sees(tab, "Queued: Unfold all")
         assert "gamma line 250 " in prompt(page, host, "fourth")

@@ -7,6 +7,9 @@ Reflect.get(window, '__ModuleLoader__').load({
     inject: ['slots'],
     /** @param {any} ctx */
     apply(ctx) {
+      const FILLING = { flex: 1, width: '100%', height: '100%', minHeight: '60vh', border: 0 }
+      const ABOVE_THE_HOSTS_HANDLES = { position: 'relative', zIndex: 1 }
+
       /**
        * @param {string} name
        * @param {() => string} label
@@ -18,8 +21,9 @@ Reflect.get(window, '__ModuleLoader__').load({
           require('react').createElement('iframe', {
             key: props.sessionId,
             title: 'fold-engine',
+            tabIndex: 0, // Or the host's dialog passes over it.
             src: `api/fold-engine/page${place(props)}`,
-            style: { flex: 1, width: '100%', height: '100%', minHeight: '60vh', border: 0 },
+            style: { ...FILLING, ...ABOVE_THE_HOSTS_HANDLES },
           })
         const slot = { name, id: 'fold-engine', order: 40, label }
         safely(() => ctx.slots.inject(name, () => safely(() => ctx.slots.register(slot, Frame))))

@@ -12,7 +12,7 @@ from fold_engine.catalog.copies import Counted
 from fold_engine.clock import now_ms
 from fold_engine.dashboard.web import apart, body_of, hub_of, json_route, session_of
 from fold_engine.prices import PriceTable
-from fold_engine.prices.file import add_price
+from fold_engine.prices.file import add_price, own_prices, remove_price, spelling
 from fold_engine.reports.cost.bill import BY_TOOL, cost_of, grouping
 from fold_engine.reports.cost.budget import allowances
 from fold_engine.reports.cost.periods import period_of
@@ -23,6 +23,11 @@ from fold_engine.runtime.many import Workers
 from fold_projections.core.jsontext import Json
 
 _IN_TURN = Workers(jobs=1)
+
+
+@frozen
+class Spelled:
+    price: str
 
 
 @frozen
@@ -54,6 +59,7 @@ async def cost(request: Request) -> Json:
         document |= to_json(shares)
     keys = {str(s.path): hub.roster.key_of(s) for s in hub.roster.sessions}
     return document | {
+        "titles": {log.entry.header.id: log.entry.caption.title for log in logs},
         "keys": {log.entry.header.id: keys.get(log.entry.path) for log in logs},
         "zone": str(period.zone or datetime.now().astimezone().tzname()),
         "price_problems": to_json(prices.problems),
@@ -72,6 +78,15 @@ async def price(request: Request) -> Json:
     given = asdict(await body_of(request, Price))
     entry = {"models": [given.pop("model")]} | {k: v for k, v in given.items() if v is not None}
     await asyncio.to_thread(add_price, entry)
+    return {}
+
+
+async def prices(request: Request) -> Json:
+    return {"prices": list(map(spelling, own_prices()))}
+
+
+async def unprice(request: Request) -> Json:
+    await asyncio.to_thread(remove_price, (await body_of(request, Spelled)).price)
     return {}
 
 
@@ -99,5 +114,7 @@ ROUTES = [
     json_route("GET", "/api/savings", savings),
     json_route("GET", "/api/sessions/{id}/cost", cost),
     json_route("GET", "/api/sessions/{id}/savings", savings),
+    json_route("GET", "/api/prices", prices),
     json_route("POST", "/api/prices", price),
+    json_route("POST", "/api/prices/remove", unprice),
 ]

@@ -4,6 +4,7 @@ import logging
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import product
 from math import inf
@@ -43,19 +44,44 @@ def load_prices(extra: Path | None = None) -> PriceTable:
     return PriceTable(*layers, shipped=_tariffs(_SHIPPED, problems), problems=problems)
 
 
+def own_prices() -> list[dict[str, Any]]:
+    return _entries(prices_path())
+
+
 def add_price(entry: dict[str, Any]) -> None:
     """At the end of the user's file, where it wins over an earlier one."""
-    import tomlkit
-
     try:
         list(_entry(entry))
     except _BadPrice as error:
         raise FoldEngineError(error.args[0]) from None
+    with _editing() as entries:
+        entries.append(entry)
+
+
+def remove_price(spelled: str) -> None:
+    """The last that `spelling` gives these words for."""
+    with _editing() as entries:
+        found = [index for index, entry in enumerate(own_prices()) if spelling(entry) == spelled]
+        if found:
+            del entries[found[-1]]
+
+
+def spelling(entry: dict[str, Any]) -> str:
+    return "; ".join(
+        f"{key} = {', '.join(map(str, value)) if type(value) is list else value}"
+        for key, value in entry.items()
+    )
+
+
+@contextmanager
+def _editing() -> Iterator[list[Any]]:
+    import tomlkit
+
     path = prices_path().resolve()
     with locked(path):
-        _entries(path)  # A file that cannot be read would hide the new price too.
+        _entries(path)  # A file that cannot be read would hide the change too.
         document: Any = tomlkit.parse(read_text(path) or f"format = {FORMAT}\n")
-        document.setdefault("price", tomlkit.aot()).append(entry)
+        yield document.setdefault("price", tomlkit.aot())
         with replacing(path) as file:
             file.write(tomlkit.dumps(document).encode())
 

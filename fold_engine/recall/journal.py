@@ -143,9 +143,10 @@ def _strict() -> cattrs.Converter:
 
 
 def _exactly(value: object, kind: type[T]) -> T:
-    if type(value) is not kind:
+    is_number = kind is int and type(value) is float and abs(value) < 2**63
+    if not (type(value) is kind or is_number):
         raise TypeError
-    return value
+    return kind(value)  # type: ignore[call-arg]
 
 
 def _row(kind: str, data: Json) -> Json:

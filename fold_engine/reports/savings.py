@@ -92,7 +92,7 @@ def _worked_out(prices: PriceTable, path: Path) -> Saving:
     if (header := read_header(path)) and header.agent != DSH:
         return Saving(header.id)
     seen = survey(path)
-    if not (seen.is_edited or seen.has_our_tools):
+    if not (seen.first_edit or seen.has_our_tools):
         return Saving(seen.header.id)
     scenario = Scenario(prices, Settings(), [host_alone(Settings())], follows_the_log=True)
     simulated = simulate_log(scenario, path, seen)

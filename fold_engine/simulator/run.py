@@ -33,13 +33,14 @@ class Run:
         self.policy, self.world, self.meter = policy, world, Meter()
         self.context = Context(world.survey.header)
         self._unbilled = Meter()
-        self._is_billed = self._is_by_hand = False
+        self._is_billed = self._is_by_hand = self._is_as_it_was = False
         self._fetched: dict[int, int] = {}  # The tokens that each read-back still keeps in place.
         self._deferred: list[Use] = []
 
     def feed(self, event: e.Event, uses: Sequence[Use] = ()) -> None:
         context, world = self.context, self.world
         context.next_seq, self._is_billed = max(context.next_seq, event.seq), world.bills(event.seq)
+        self._is_as_it_was = event.seq < world.logged_until
         if event.seq in world.survey.ours:
             self._deferred += uses
         elif isinstance(event, e.Answer) and not event.copy:
@@ -59,6 +60,8 @@ class Run:
             self._between_turns(event.time)
         elif isinstance(event, e.CompactionStart):
             self._is_by_hand = event.by_hand
+        elif isinstance(event, e.Summary) and self._is_as_it_was:
+            self._pay_as_logged(event)
         elif isinstance(event, e.Rollback):
             dropped = context.nodes_for(event.removed)
             context.append(event, dropped=frozenset(node.seq for node in dropped), restored=())
@@ -149,19 +152,27 @@ class Run:
         if kind == "prune" and nodes:
             self._edit(Stub(nodes[0], event.body.text), event.time, hides=False)
         elif kind == "compaction" and nodes and not (event.compaction or "").startswith(OUR_PREFIX):
-            if self.world.plays_the_host and not self._is_by_hand:
-                return  # The host's own, which this run makes when it is due here.
             whole = tuple(self.context.fold.surface.nodes)
-            self._summarise(
-                self.situation(event.time), oldest_span(whole, whole.index(nodes[-1]) + 1)
-            )
+            span = oldest_span(whole, whole.index(nodes[-1]) + 1)
+            if self._is_as_it_was and span:
+                summary = "x" * 4 * (event.tokens - 2 * OVERHEAD)
+                self._edit(Cut(span, "handoff", summary), event.time, hides=False)
+            elif self._is_by_hand or not self.world.plays_the_host:  # Or it comes when due here.
+                self._summarise(self.situation(event.time), span)
+
+    def _pay_as_logged(self, summary: e.Summary) -> None:
+        if not summary.id.startswith(OUR_PREFIX):
+            self._meter.compactions += 1
+            if used := summary.usage:
+                surface = self.context.fold.surface
+                self._meter.add(used, self.world.rates(surface, summary.time, used.prompt))
 
     def _before_step(self, now: int) -> None:
         situation = self.situation(now)
         situation = self.carry_out(truncate.when_idle(situation, self.policy.idle_cut), situation)
         situation = self.carry_out(fold.on_arrival(situation), situation)
         situation = self.carry_out(fold.before_step(situation), situation)
-        if situation.is_pressed and self.world.plays_the_host:
+        if situation.is_pressed and self.world.plays_the_host and not self._is_as_it_was:
             situation = self._play_the_host(situation)
             self.carry_out(fold.before_step(situation), situation)
 

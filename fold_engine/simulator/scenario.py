@@ -59,7 +59,7 @@ def simulate_log(scenario: Scenario, path: Path, surveyed: Survey | None = None)
     seen = surveyed or survey(path)
     # Another agent's rules are private, so without a size to go by its compactions stay in place.
     is_as_logged = seen.header.agent != DSH and not (scenario.compact_at or scenario.window)
-    is_as_logged |= scenario.follows_the_log and not seen.is_edited
+    is_as_logged |= scenario.follows_the_log and seen.first_edit is None
     host, notes = _as_logged(seen) if is_as_logged else _host(scenario, seen)
     threshold = host.threshold(evolve(seen.route, window=scenario.window or seen.route.window))
     spill = SpillFolder.of(scenario.settings, home_of(path), seen.header.id)
@@ -68,6 +68,7 @@ def simulate_log(scenario: Scenario, path: Path, surveyed: Survey | None = None)
         scenario.repeated.get(str(path), frozenset()),
         scenario.settings.provider.cold_after_minutes,
         is_as_logged or scenario.follows_the_log, bool(threshold) and not is_as_logged,
+        (seen.first_edit or maxsize) if scenario.follows_the_log else 0,
     )  # fmt: skip
     runs, history = [Run(policy, world) for policy in scenario.policies], _History(world)
     quotes = Quotes() if any(policy.is_bridged for policy in scenario.policies) else None

@@ -56,7 +56,7 @@ class Survey:
     expired: frozenset[int]  # The answers that found the cache gone after a pause.
     ours: frozenset[int]
     recalls: int
-    is_edited: bool
+    first_edit: int | None  # Our first fold or cut.
     has_our_tools: bool
 
 
@@ -82,7 +82,7 @@ def survey(path: Path) -> Survey:
     return Survey(
         log.header, first_own, route, notes.scale(), notes.rules(notes.host.as_seen(habits, route)),
         habits.passed, frozenset(notes.expired), frozenset(notes.ours), notes.recalls,
-        notes.is_edited, any(tool.get("name") == RECALL_TOOL for tool in tools),
+        notes.first_edit, any(tool.get("name") == RECALL_TOOL for tool in tools),
     )  # fmt: skip
 
 
@@ -98,7 +98,7 @@ class _Notes:
     left_unpruned: bool = False
     ours: set[int] = Factory(set)
     recalls: int = 0
-    is_edited: bool = False
+    first_edit: int | None = None
     asking: tuple[int, set[str]] = Factory(lambda: (0, set()))  # An answer, and its other calls.
 
     def request(self, fold: Runner, answer: e.Answer, usage: e.Usage) -> None:
@@ -119,7 +119,8 @@ class _Notes:
     def message(self, fold: Runner, event: e.Message, is_own: bool) -> None:
         kind = replace_kind(event) if event.replaces else None
         is_our_cut = (event.compaction or "").startswith(OUR_PREFIX)
-        self.is_edited |= kind == "fold" or is_our_cut
+        if self.first_edit is None and (kind == "fold" or is_our_cut):
+            self.first_edit = event.seq
         if kind == "compaction" and not is_our_cut:
             self._compacted(event)
         elif event.compaction and not (event.replaces or is_our_cut) and self.summaries:

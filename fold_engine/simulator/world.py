@@ -28,6 +28,7 @@ class World:
     cold_after_minutes: int = 0
     follows_the_log: bool = False  # Whether others' prunes and compactions stay where they were.
     plays_the_host: bool = True  # If so, its automatic compactions come when they are due here.
+    logged_until: int = 0  # Before this seq nothing is played: all is exactly as it was.
 
     def bills(self, seq: int) -> bool:
         return seq >= self.survey.first_own and seq not in self.repeated

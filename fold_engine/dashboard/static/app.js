@@ -33,7 +33,9 @@ function route(afresh) {
     const leaving = new AbortController()
     const page = (Object.hasOwn(PAGES, name) ? PAGES[name] : sessionsPage)({ subject, tab, signal: leaving.signal })
     shown = { place, leaving, page }
+    const hadFocus = main.contains(document.activeElement)
     main.replaceChildren(page.element)
+    if (hadFocus) (main.querySelector('[aria-current]') ?? Object.assign(main, { tabIndex: -1 })).focus({ preventScroll: true })
     root.classList.toggle('own', name === 'session' && subject === hostSession)
     drawHeader(name === 'session' ? '' : name)
   }

@@ -13,10 +13,12 @@ export function h(spec, ...rest) {
 
 /** Replaces the children. An item with a `key` keeps the focus. */
 export function fill(parent, ...children) {
-  const focused = parent.contains(document.activeElement) && document.activeElement.closest('details, a, button')?.key
+  const hadFocus = parent.contains(document.activeElement)
+  const focused = hadFocus && document.activeElement.closest('details, a, button')?.key
   parent.replaceChildren(...present(children))
   const target = focused && [...parent.querySelectorAll('details, a, button')].find(item => item.key === focused)
   if (target) (target.querySelector('summary') ?? target).focus({ preventScroll: true })
+  else if (hadFocus) Object.assign(parent, { tabIndex: -1 }).focus({ preventScroll: true })
   return parent
 }
 

@@ -31,6 +31,20 @@ export function blendIn() {
   for (const element of [host.documentElement, host.body])
     changes.observe(element, { attributes: true })
   addEventListener('pagehide', () => changes.disconnect())
+  addEventListener('keydown', ({ key }) => {
+    if (key === 'Escape')
+      frameElement?.dispatchEvent(new KeyboardEvent('keydown', { key, bubbles: true }))
+  })
+  if (hostSession) keepPlace(`fold-engine place ${hostSession}`)
+}
+
+/**
+ * The host drops the frame whenever another of its tabs is chosen.
+ * @param {string} key
+ */
+function keepPlace(key) {
+  history.replaceState(null, '', sessionStorage[key] || location.hash)
+  addEventListener('hashchange', () => sessionStorage.setItem(key, location.hash))
 }
 
 /**

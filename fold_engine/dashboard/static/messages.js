@@ -19,10 +19,10 @@ export const REWRITES = { cut: t('pruned'), shortened: t('shortened'), folded: t
 export const sum = numbers => numbers.reduce((total, number) => total + number, 0)
 export const dot = part => h('span.dot', { style: `background: var(--${part})` })
 
-export function compositionBar(composition, window) {
+export function compositionBar(composition, window, gauge) {
   const total = sum(Object.values(composition))
   const parts = Object.keys(PARTS).filter(part => composition[part])
-  const width = part => 100 * composition[part] / Math.max(total, window ?? 0)
+  const width = part => 100 * composition[part] / total * (window ? Math.min(1, (gauge ?? total) / window) : 1)
   return [
     h('.bar', parts.map(part => h('span', { title: PARTS[part], style: `width: ${width(part)}%; background: var(--${part})` }))),
     h('.legend', parts.map(part =>

@@ -270,7 +270,6 @@ export default {
   'Unfold #{0}': '展开 #{0}',
   'Models with no price': '没有价格的模型',
   'US dollars for a million tokens.': '每百万 token 的美元价格。',
-  'Add a price': '添加价格',
   'Any': '任意',
   'Add the price': '保存价格',
   '#{0} is not a request.': '#{0} 不是一次请求。',
@@ -365,5 +364,10 @@ export default {
   'the same, with fold on arrival (default)': '同上，并在到达时折叠（默认）',
   'handoff compaction between turns': '在两轮之间做交接压缩',
   'drop all after 4 idle hours': '空闲 4 小时后全部丢弃',
+  'Your prices': '你的价格',
+  'Remove': '移除',
+  'Reload DSH’s page to open it': '刷新 DSH 页面以打开它',
+  'Left out: {0}': '舍弃：{0}',
+  'With 0 hours it never cuts.': '设为 0 小时则从不截断。',
   'your settings': '你的设置',
 }

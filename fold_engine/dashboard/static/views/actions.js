@@ -7,6 +7,7 @@ import { count, t } from '../language.js'
 /** @typedef {{ seq: number, tool: ?string, command: ?string, messages: number, tokens: number }} Change */
 
 const LISTED = 10
+const SAID_MS = 5000
 /** @type {Record<string, string>} */
 const ON_ALL = {
   fold: t('Fold'),
@@ -58,7 +59,13 @@ export function actionButtons(id, requests) {
     await report(result, async () => {
       const asked = { ...request, previewed, apply: Boolean(previewed) }
       const effect = await api(`${sessionPath(id)}/actions`, asked)
-      if (effect.outcome !== 'preview') return h('p.good', OUTCOMES[effect.outcome])
+      if (effect.outcome !== 'preview') {
+        if (request.seq != null) fill(row) // It would only be refused now.
+        const said = h('p.good', OUTCOMES[effect.outcome])
+        // From here on, the strip above the tabs says how it stands.
+        if (effect.outcome !== 'applied') setTimeout(() => said.remove(), SAID_MS)
+        return said
+      }
       if (!effect.changes.length) return h('p', effect.summary)
       return h(
         '.preview',
@@ -78,8 +85,11 @@ export function actionButtons(id, requests) {
     })
   }
 
-  const buttons = requests.map(request => button(nameOf(request), () => ask(request)))
-  return h('.actions', h('.row', buttons), result)
+  const row = h(
+    '.row',
+    requests.map(request => button(nameOf(request), () => ask(request))),
+  )
+  return h('.actions', row, result)
 }
 
 /** @param {Change} change */

@@ -112,13 +112,20 @@ function bill(scope) {
 }
 
 /** @param {any} cost */
-function totalLines({ total, budget, zone, salvaged, price_problems: problems }) {
+function totalLines({ total, budget, zone, salvaged, keys, price_problems: problems }) {
   return [
     h('h2', total.assumed_for.length ? price(total) : t('At least {0}', price(total))),
     budget.map(allowanceLine),
     problems.map((/** @type {string} */ problem) => h('p.error', problem)),
     salvaged.length > 0 &&
-      h('p.warning', t('Damaged logs, counted as far as they can be read: {0}', salvaged.length)),
+      h(
+        'p.warning',
+        t('Damaged logs, counted as far as they can be read: {0}', salvaged.length),
+        salvaged.map((/** @type {string} */ id) => [
+          ' ',
+          h('a', { href: sessionLink(keys[id] ?? id, 'events'), key: id }, id),
+        ]),
+      ),
     total.assumed_for.length > 0 &&
       note(t('A ~ marks list prices that are assumed for {0}.', total.assumed_for.join(', '))),
     note(
@@ -223,7 +230,7 @@ function toolTables({ rows, results, keys }) {
 }
 
 /** @param {any} cost */
-function missTable({ misses, keys }) {
+function missTable({ misses, keys, titles }) {
   /** @param {any} miss */
   function cells({ session, seq, cause, time, tokens, usd }) {
     const link = (/** @type {string} */ tab, /** @type {string} */ words) =>
@@ -233,7 +240,10 @@ function missTable({ misses, keys }) {
         words,
       )
     return [
-      link('context', `#${seq} ${CAUSES[cause] ?? cause}`),
+      [
+        link('context', `#${seq} ${CAUSES[cause] ?? cause}`),
+        Object.keys(keys).length > 1 && h('.faint', titles[session] ?? session),
+      ],
       link('conversation', when(time)),
       count(tokens),
       dollars(usd),

@@ -14,6 +14,7 @@ export function controlsTab(id) {
     if (shown === (shown = JSON.stringify([cut, why]))) return
     fill(cuts,
       cut.enabled && why && h('p.error', t('This will not happen.'), ' ', why),
+      cut.enabled && cut.hours === 0 && h('p.warning', t('With 0 hours it never cuts.')),
       note(t('Cuts so far: {0}. Last: {1}. Next: {2}.', cut.count, when(cut.last_cut), when(why ? null : cut.next_due))))
   }
 

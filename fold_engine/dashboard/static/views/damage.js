@@ -1,6 +1,7 @@
 // A session's verdict, with its repair and the undoing of that.
 import { api, sessionPath } from '../api.js'
 import { badge, button, fill, fillLater, h, note, report } from '../dom.js'
+import { isFramed } from '../frame.js'
 import { count, t } from '../language.js'
 import { sessionLink } from './sessions.js'
 
@@ -19,7 +20,7 @@ export function damageCard(id, always) {
   const title = h('.row', h('h2.grow', t('Audit')), stale, button(t('Check again'), check))
   const element = h('section.card', { hidden: !always }, title, findings, result)
   let [judged, error] = ['', '']
-  let wasRepaired = sessionStorage.repaired === id
+  let wasRepaired = localStorage.repaired === id
 
   function check() {
     return fillLater(findings, async () => {
@@ -64,13 +65,17 @@ export function damageCard(id, always) {
       const outcome = await api(`${sessionPath(id)}/repair`, { undo, previewed })
       if (outcome.repaired || outcome.undone) {
         wasRepaired = true
-        sessionStorage.repaired = outcome.key
+        localStorage.repaired = outcome.key
         if (outcome.key === id) check()
         else location.replace(sessionLink(outcome.key, 'events'))
         const done = undo
           ? t('The original is back.')
           : t('Repaired. The original is saved as {0}.', outcome.backup)
-        return [h('p.good', done), outcome.error && h('p.error', outcome.error)]
+        return [
+          h('p.good', done),
+          outcome.error && h('p.error', outcome.error),
+          isFramed && button(t('Reload DSH’s page to open it'), () => parent.location.reload()),
+        ]
       }
       if (!outcome.steps.length)
         return h('p.error', outcome.error ?? t('There is nothing to change.'))
@@ -144,8 +149,9 @@ function findingLine({ code, severity, message, advice, seq, row, offset, plugin
 /** @param {{ reason: string, row: ?number, first_seq: ?number, last_seq: ?number }} loss */
 function lossLine({ reason, row, first_seq: first, last_seq: last }) {
   const seqs = first === last ? `#${first}` : `#${first}–${last}`
+  const place = first === null ? row !== null && t('line {0}', count(row)) : seqs
   return h(
     'li.warning',
-    t('Left out ({0}): {1}', first === null ? t('line {0}', count(row)) : seqs, reason),
+    place ? t('Left out ({0}): {1}', place, reason) : t('Left out: {0}', reason),
   )
 }

@@ -33,7 +33,7 @@ export function contextTab(id) {
       refill(now,
         h('h2', t('Now'), ' ', h('span.faint', surface.model)),
         h('dl.figures', figures.map(([label, value]) => h('', h('dt', label), h('dd', value)))),
-        compositionBar(surface.composition, surface.window),
+        compositionBar(surface.composition, surface.window, surface.gauge),
         surface.gauge !== surface.total && note(t('The total starts from the provider’s last count. The parts are estimates, and add up to {0}.', count(surface.total))))
       const nodes = surface.nodes.toSorted((a, b) => b.tokens - a.tokens).slice(0, LARGEST)
       refill(largest, h('h2', t('Largest items')), nodes.length ? nodes.map(node => nodeItem(id, node)) : note(t('The context is empty.')))

@@ -1,6 +1,6 @@
 // Giving a price to a model that has none, or whose price is only assumed.
 import { api } from '../api.js'
-import { card, fill, form, h, note, report } from '../dom.js'
+import { button, card, failure, fill, fillLater, form, h, note, report } from '../dom.js'
 import { labelled } from '../fields.js'
 import { t } from '../language.js'
 
@@ -32,12 +32,20 @@ export function pricesCard(onPriced) {
 }
 
 /** For any model, such as one that a relay sells at its own price. */
-export const ownPriceCard = () =>
-  card(
-    t('Add a price'),
-    note(t('US dollars for a million tokens.')),
-    priceForm(null, () => {}),
-  )
+export function ownPriceCard() {
+  const list = h('')
+  const load = () => fillLater(list, async () => (await api('prices')).prices.map(priceLine))
+
+  /** @param {string} price */
+  function priceLine(price) {
+    const remove = () => api('prices/remove', { price }).then(load, e => fill(list, failure(e)))
+    return h('p.row', h('code', price), button(t('Remove'), remove))
+  }
+
+  load()
+  const unit = note(t('US dollars for a million tokens.'))
+  return card(t('Your prices'), unit, list, priceForm(null, load))
+}
 
 /**
  * @param {?string} model

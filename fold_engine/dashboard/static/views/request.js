@@ -13,9 +13,14 @@ export function requestCard(id) {
     element,
     choose(seq) {
       element.hidden = seq == null
-      if (seq != null) fillLater(element, async () => contents(id, seq, await api(`${sessionPath(id)}/context?at=${seq - 1}`)))
+      if (seq != null) fillLater(element, async () => contents(id, seq, await api(`${sessionPath(id)}/context?at=${seq - 1}`))).then(() => reveal(element))
     },
   }
+}
+
+function reveal(element) {
+  const isOutOfSight = element.getBoundingClientRect().top > innerHeight - 120
+  if (isOutOfSight && document.activeElement?.type !== 'range') scrollBy(0, element.getBoundingClientRect().top - innerHeight * .55)
 }
 
 function contents(id, seq, { request, composition, window, system, tools, nodes, diff }) {

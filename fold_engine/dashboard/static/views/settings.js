@@ -73,6 +73,7 @@ function editor(saved, reload, message) {
     .map(([name, members]) => wrap(SECTIONS[name] ?? name, members.map(member => member.element)))
   const isAdvanced = ({ option }) => option.advanced || option.file_only
   for (const { option, write } of fields) if (option.key in start.values) write(start.values[option.key])
+  for (const { element } of fields) element.onkeydown = ({ key, target }) => { if (key === 'Enter' && target.tagName === 'INPUT') save.click() }
   check(message)
   return [
     sections(fields.filter(member => !isAdvanced(member)), card),

@@ -15,16 +15,17 @@ export function simulationTab(id) {
 
   async function simulate() {
     const query = new URLSearchParams(Object.entries({ window: windowSize.value, compact_at: compactAt.value, model: model.value }).filter(([, value]) => value))
-    let policies = []
+    let policies = [], best
     const [context, cost] = [h('.chart'), h('.chart')]
     discardCharts(results)
     await fillLater(fill(results), async () => {
       const simulation = await api(`${sessionPath(id)}/simulation?${query}`)
       if (model.length === 1) model.append(...simulation.models.map(name => h('option', name)))
       policies = simulation.policies
+      best = simulation.best
       return [summary(simulation, simulate), card(t('Context'), context), card(t('Cost so far'), cost)]
     })
-    if (context.isConnected) await Promise.all([plot(context, policies, 1), plot(cost, policies, 2)])
+    if (context.isConnected) await Promise.all([plot(context, policies, 1, best), plot(cost, policies, 2, best)])
   }
 
   let started = false
@@ -52,11 +53,11 @@ function summary({ policies, calibration, notes, warnings, best, adoptions }, ag
     ].join(' ')))
 }
 
-function plot(element, policies, column) {
+function plot(element, policies, column, best) {
   const traces = policies.map(({ name, series }) => ({
     name, mode: 'lines', x: series.map(point => point[0]), y: series.map(point => column === 2 ? inCurrency(point[2]) : point[column]),
     line: { color: colour(COLOURS[name.split(/[+-]/)[0]] ?? 'faint'), dash: /[+-]/.test(name) ? 'dot' : 'solid', width: 1.6 },
-    visible: AT_FIRST.includes(name) || 'legendonly',
+    visible: AT_FIRST.includes(name) || name === best || 'legendonly',
   }))
   return draw(element, traces, { xaxis: { title: { text: t('Request') } }, hovermode: 'x unified', legend: { orientation: 'h', y: 1, yanchor: 'bottom' } })
 }
