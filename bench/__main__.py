@@ -8,7 +8,17 @@ import click
 
 from bench.harness import HERE, Options, cold
 
-SUITES = ("replay", "home", "agents", "analysis", "dashboard", "recall", "bridge", "policies", "growth")
+SUITES = (
+    "replay",
+    "home",
+    "agents",
+    "analysis",
+    "dashboard",
+    "recall",
+    "bridge",
+    "policies",
+    "growth",
+)
 
 
 @click.command()

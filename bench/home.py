@@ -21,7 +21,8 @@ def rows(options):
         for command in ("cost", "sessions"):
             for way, flags in (("", []), (" --json", ["--json"])):
                 runs = _warm(
-                    options, **{f"n{n}": partial(_in, home, command, *flags) for n, home in homes.items()}
+                    options,
+                    **{f"n{n}": partial(_in, home, command, *flags) for n, home in homes.items()},
                 )
                 one, some, many = runs.values()
                 name = f"`{command}{way}`"
@@ -33,7 +34,9 @@ def rows(options):
         other = write_home(folder / "home-other", usual, OTHER_MAKER)
         for whose, home in (("DeepSeek's", homes[usual]), ("another maker's", other)):
             one, line = _warm(
-                options, one=partial(_in, homes[1], "cost"), line=partial(_in, home, "statusline", "latest")
+                options,
+                one=partial(_in, homes[1], "cost"),
+                line=partial(_in, home, "statusline", "latest"),
             ).values()
             assert b"unpriced" not in line.output
             yield Row(f"`statusline`, 2,000 logs, {whose} ÷ `cost` of one", line.cpu / one.cpu, 2)
@@ -44,7 +47,9 @@ def rows(options):
             cost=partial(cold, "cost", home, "--json"),
             export=partial(cold, "export", home, "--output", folder / "tables"),
         )
-        yield Row("`cost` of 1,000 logs, cold ÷ `export`", runs["cost"].cpu / runs["export"].cpu, 1.3)
+        yield Row(
+            "`cost` of 1,000 logs, cold ÷ `export`", runs["cost"].cpu / runs["export"].cpu, 1.3
+        )
 
 
 def write_home(home, count, change=(b"", b"")):

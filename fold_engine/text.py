@@ -28,7 +28,7 @@ def digest(text: str, length: int = 16) -> str:
 
 
 def one_line(text: str | None) -> str:
-    return " ".join(printable(text or "").split())
+    return " ".join((text if text.isprintable() else printable(text)).split()) if text else ""
 
 
 def plural(count: int, noun: str) -> str:

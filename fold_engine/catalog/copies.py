@@ -9,8 +9,7 @@ from attrs import frozen
 
 from fold_engine.catalog.bills import KEY_CHARS, key_digest
 from fold_engine.catalog.books import Entry
-from fold_engine.catalog.family import headers_of
-from fold_engine.catalog.shelf import book_of, outcomes
+from fold_engine.catalog.shelf import book_of, headers_of, outcomes
 from fold_engine.formats import DSH
 from fold_engine.prices import PriceTable
 from fold_engine.runtime.many import Workers

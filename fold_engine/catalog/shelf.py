@@ -1,26 +1,39 @@
 """The books of all logs, in one database. Any doubt means reading the log again."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 from fold_engine.catalog.books import Book, Bookmark, Entry, read_book
 from fold_engine.files import cache_home
 from fold_engine.formats.archive import is_gone
-from fold_engine.formats.logfile import fingerprint
+from fold_engine.formats.discovery import read_header
+from fold_engine.formats.logfile import Fingerprint, fingerprint
 from fold_engine.prices import PriceTable
 from fold_engine.runtime import codec
 from fold_engine.runtime.edition import edition
 from fold_engine.runtime.many import Outcome, Workers
 from fold_engine.runtime.store import STORE_ERRORS, erase, open_store
 from fold_engine.text import digest
+from fold_projections.core.events import Header
+from fold_projections.core.values import record
 
 _PARTS = ("entry", "rows", "mark")
 _SAVED_AT_ONCE = 1000
+_READ_AT_ONCE = 2500
 
+T = TypeVar("T")
 Packed = tuple[bytes, bytes, bytes]
+
+
+@record
+class _KnownHeader:
+    fingerprint: Fingerprint
+    header: Header
 
 
 def catalog_path() -> Path:
@@ -51,13 +64,24 @@ def outcomes(
         _save(unsaved)
 
 
-def shelved(logs: Sequence[Path]) -> list[Entry | None]:
+def shelved(logs: Sequence[Path]) -> Iterator[Entry | None]:
     """As they were last read."""
-    read = codec.decoder(Entry)
-    return [
-        (data and read(data)) or None
-        for data in _values(f"entry/{_name(log)}" for log in logs) or [None] * len(logs)
-    ]
+    return _decoded("entry", Entry, logs)
+
+
+def headers_of(logs: Sequence[Path]) -> dict[Path, Header]:
+    """Of those that have one. They are shelved apart, since they need no reading of a log."""
+    headers, unsaved = {}, {}
+    for log, known in zip(logs, _decoded("header", _KnownHeader, logs), strict=True):
+        with suppress(OSError):
+            now = fingerprint(log)
+            if known and known.fingerprint == now:
+                headers[log] = known.header
+            elif header := read_header(log):
+                headers[log], fresh = header, _KnownHeader(now, header)
+                unsaved[log] = {"header": codec.encode(fresh, _KnownHeader)}
+    _commit(unsaved)
+    return headers
 
 
 def is_current(entry: Entry, log: Path) -> bool:
@@ -87,11 +111,18 @@ def discard_orphans(seen: Iterable[Path]) -> None:
         with open_store(catalog_path()) as store:
             unseen = {key.partition("/")[2] for key in store.keys()} - set(map(_name, seen))  # noqa: SIM118
             ours = [name for name in unseen if name.startswith(_edition())]
-            entries = zip(ours, store.get_many(f"entry/{name}" for name in ours), strict=True)
-        read = codec.decoder(Entry)
-        unseen -= {name for name, data in entries if data and not is_gone(Path(read(data).path))}
+            paths = zip(ours, store.get_many(f"path/{name}" for name in ours), strict=True)
+        unseen -= {name for name, path in paths if path and not is_gone(Path(os.fsdecode(path)))}
         if unseen:
-            erase(catalog_path(), {f"{part}/{name}" for name in unseen for part in _PARTS})
+            parts = ("path", "header", *_PARTS)
+            erase(catalog_path(), {f"{part}/{name}" for name in unseen for part in parts})
+
+
+def _decoded(part: str, kind: type[T], logs: Sequence[Path]) -> Iterator[T | None]:
+    read = codec.decoder(kind)
+    for start in range(0, len(logs), _READ_AT_ONCE):
+        keys = [f"{part}/{_name(log)}" for log in logs[start : start + _READ_AT_ONCE]]
+        yield from (read(data) if data else None for data in _values(keys) or [None] * len(keys))
 
 
 def _read_packed(prices: PriceTable, known: frozenset[str], log: Path) -> Packed:
@@ -111,11 +142,15 @@ def _values(keys: Iterable[str]) -> list[bytes | None]:
     return []
 
 
-def _save(books: dict[Path, Packed]) -> None:
+def _save(books: Mapping[Path, Packed]) -> None:
+    _commit({log: dict(zip(_PARTS, packed, strict=True)) for log, packed in books.items()})
+
+
+def _commit(parts_by_log: Mapping[Path, dict[str, bytes]]) -> None:
     values = {
         f"{part}/{_name(log)}": data
-        for log, packed in books.items()
-        for part, data in zip(_PARTS, packed, strict=True)
+        for log, parts in parts_by_log.items()
+        for part, data in (parts | {"path": os.fsencode(log.absolute())}).items()
     }
     try:
         if values:
@@ -131,5 +166,6 @@ def _name(log: Path) -> str:
     return _edition() + digest(str(log.absolute()), 24)
 
 
+@cache
 def _edition() -> str:
     return edition("catalog", "prices")

@@ -10,7 +10,6 @@ import click
 from fold_engine.actions.cache_upkeep import forget_deleted
 from fold_engine.catalog.copies import Counted, each_once
 from fold_engine.catalog.family import with_subagents
-from fold_engine.catalog.recent import written_since
 from fold_engine.catalog.shelf import outcomes
 from fold_engine.cli.options import agent_option, json_option, prices_option, workers_options
 from fold_engine.cli.output import over_logs, print_json, readable, say, warn
@@ -18,7 +17,15 @@ from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import typed_path
 from fold_engine.formats import open_log
-from fold_engine.formats.discovery import find_log, find_logs, is_folder, is_path
+from fold_engine.formats.discovery import (
+    find_log,
+    find_logs,
+    is_folder,
+    is_path,
+    latest,
+    read_header,
+    write_times,
+)
 from fold_engine.formats.homes import Agents
 from fold_engine.prices import PriceTable, load_prices
 from fold_engine.reports.cost.bill import BY_TOOL, GROUPINGS, cost_of, grouping
@@ -75,7 +82,8 @@ def cost(
     result = cost_of(logs, ("agent",) if keys == BY_TOOL else keys, table, period)
     spending = logs
     if has_budget and not all(map(is_folder, paths)):  # A budget is not for one session alone.
-        month = written_since(current("month", period.zone, now).since, agents)
+        first_day = current("month", period.zone, now).since
+        month = [log for log, written in write_times(agents).items() if written >= first_day]
         named = {Path(log.entry.path) for log in logs}
         others = outcomes([log for log in month if log.absolute() not in named], table, workers)
         spending, _ = each_once(
@@ -121,10 +129,18 @@ def statusline(session: str | None, agents: Agents, as_json: bool) -> None:
     match told:
         case {"context_window": {"context_window_size": int(size)}}:
             window = size
+    written = write_times(agents)
     if log is None:
-        with open_log(log := find_log(session or "latest", agents)):
+        log = (
+            latest(written, agents)
+            if not session or session == "latest"
+            else find_log(session, agents)
+        )
+        with open_log(log):
             pass  # Only Claude Code may name what is not a log yet.
-    settings, status = load_settings(), status_of(log, agents, load_prices(), now_ms(), window)
+    if (header := read_header(log)) and header.agent not in agents:
+        written = write_times([header.agent])
+    settings, status = load_settings(), status_of(log, written, load_prices(), now_ms(), window)
     if as_json:
         print_json(to_json(status))
     else:

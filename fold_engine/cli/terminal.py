@@ -2,14 +2,10 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from attrs import frozen
-from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, JustifyMethod, RenderableType
-from rich.measure import Measurement
-from rich.table import Table
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from fold_engine.text import one_line, short_count
@@ -29,24 +25,6 @@ PARTS = {
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
-@frozen
-class Name:
-    """A cell that loses its middle first, since long paths and model names differ at their ends."""
-
-    text: str
-
-    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
-        return Measurement(1, cell_len(one_line(self.text)))
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
-        whole = shown = one_line(self.text)
-        kept = min(len(whole), options.max_width)
-        while cell_len(shown) > options.max_width and kept:
-            kept -= 1
-            shown = f"{whole[: kept // 3]}…{whole[len(whole) - kept + kept // 3 :]}"
-        yield Text(shown, no_wrap=True)
-
-
 def console() -> Console:
     """Prints text as text: no markup, emoji codes or highlighting."""
     width = None if sys.stdout.isatty() or "COLUMNS" in os.environ else 100
@@ -59,30 +37,12 @@ def show(*parts: RenderableType | None, wrap: bool = True) -> None:
     with terminal.capture() as captured:
         for part in parts:
             if part is not None:
-                terminal.print(part, soft_wrap=not wrap)
+                terminal.print(part, soft_wrap=not wrap, crop=False)
     print("\n".join(line.rstrip(" ") for line in captured.get().split("\n")), end="", flush=True)
 
 
 def heading(title: str, note: str = "") -> Text:
     return Text.assemble("\n", (one_line(title), "bold"), (f"  {one_line(note)}", "dim"))
-
-
-def table(columns: str, rows: Iterable[Sequence[object]]) -> Table:
-    """`columns` is comma-separated. `>` aligns one right, and `*` gives it the spare width.
-
-    In a narrow terminal names give way, and the figures on the right never.
-    """
-    specs = columns.split(",")
-    made = Table(box=None, header_style="dim", pad_edge=False, expand="*" in columns)
-    made.show_header = any(spec.strip("*>") for spec in specs)
-    for spec in specs:
-        justify: JustifyMethod = "right" if ">" in spec else "left"
-        made.add_column(
-            spec.strip("*>"), justify=justify, no_wrap=">" in spec, ratio=spec.count("*") or None
-        )
-    for row in rows:
-        made.add_row(*map(_cell, row))
-    return made
 
 
 def percent(share: float | None) -> str:
@@ -136,15 +96,3 @@ def _peaks(values: Sequence[float], width: int) -> list[float]:
     columns = width if count > width else count * min(3, width // count)
     starts = [column * count // columns for column in range(columns + 1)]
     return [max(values[a : max(b, a + 1)]) for a, b in pairwise(starts)]
-
-
-def _cell(value: object) -> Text | Name:
-    if isinstance(value, Name):
-        return value
-    cell = (
-        value
-        if isinstance(value, Text)
-        else Text(f"{value:,}" if type(value) is int else one_line(str(value or "")))
-    )
-    cell.no_wrap, cell.overflow = True, "ellipsis"
-    return cell

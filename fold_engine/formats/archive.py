@@ -41,6 +41,14 @@ def container(log: Path) -> Path:
     return next(filter(is_archive, log.parents), log)
 
 
+def status_of(log: Path) -> os.stat_result:
+    """Of its container, in one call where that is the log itself."""
+    try:
+        return log.stat()
+    except OSError:
+        return container(log).stat()
+
+
 def is_gone(log: Path) -> bool:
     return not os.path.exists(container(log))  # noqa: PTH110
 

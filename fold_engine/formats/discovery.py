@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import typed_path
 from fold_engine.formats import format_named, open_log
-from fold_engine.formats.archive import container, is_archive
-from fold_engine.formats.homes import ONLY_DSH, Agents, existing_homes
+from fold_engine.formats.archive import container, is_archive, status_of
+from fold_engine.formats.homes import ONLY_DSH, Agents, NoHome, existing_homes
 from fold_engine.formats.walk import EVERY_AGENT, logs_in, logs_in_archive, logs_under, searched
 from fold_projections.core.events import Header
 
@@ -31,7 +32,7 @@ def find_logs(*names: str | Path | None, agents: Agents = ONLY_DSH) -> list[Path
 def find_log(name: str | Path, agents: Agents = ONLY_DSH) -> Path:
     """The log that a SESSION argument means."""
     if name == "latest":
-        return _latest(agents)
+        return latest(write_times(agents), agents)
     path = typed_path(name)
     if is_folder(name):
         logs = logs_in(path, sorted(entry.name for entry in path.iterdir())) or searched(path)
@@ -60,6 +61,25 @@ def logs_at_home(agents: Agents) -> list[Path]:
     return [
         log for agent, home in existing_homes(agents).items() for log in searched(home, [agent])
     ]
+
+
+def write_times(agents: Agents) -> dict[Path, float]:
+    """For each log in these agents' homes, in epoch ms."""
+    times = {}
+    with suppress(NoHome):
+        for log in logs_at_home(agents):
+            with suppress(OSError):
+                times[log] = status_of(log).st_mtime_ns / 1e6
+    return times
+
+
+def latest(written: Mapping[Path, float], agents: Agents) -> Path:
+    logs = sorted(written, key=written.__getitem__, reverse=True)
+    if not logs:
+        raise FoldEngineError(f"{_places(agents)}: holds no sessions yet. Try `fold-engine demo`.")
+    # A subagent at work is not the session that its user means.
+    own = (log for log in logs if not ((header := read_header(log)) and header.subagent))
+    return next(own, logs[0])
 
 
 def is_folder(name: str | Path) -> bool:
@@ -118,15 +138,6 @@ def _logs_named(name: str | Path, agents: Agents) -> list[Path]:
 
 def _places(agents: Agents) -> str:
     return " or ".join(map(str, existing_homes(agents).values()))
-
-
-def _latest(agents: Agents) -> Path:
-    logs = sorted(logs_at_home(agents), key=lambda log: -container(log).stat().st_mtime_ns)
-    if not logs:
-        raise FoldEngineError(f"{_places(agents)}: holds no sessions yet. Try `fold-engine demo`.")
-    # A subagent at work is not the session that its user means.
-    own = (log for log in logs if not ((header := read_header(log)) and header.subagent))
-    return next(own, logs[0])
 
 
 def _by_id(prefix: str, agents: Agents) -> Path:

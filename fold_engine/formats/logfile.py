@@ -12,7 +12,7 @@ from zlib import crc32
 from attrs import frozen
 
 from fold_engine.errors import BadLog, FoldEngineError
-from fold_engine.formats.archive import container, unpacked
+from fold_engine.formats.archive import container, status_of, unpacked
 from fold_engine.formats.blocks import BadBytes, Block, is_compressed, plain_blocks, zstd_blocks
 from fold_engine.wording import note
 
@@ -33,7 +33,7 @@ class Stamp:
 
 def fingerprint(log: Path) -> Fingerprint:
     """Changes whenever a log is written to or replaced."""
-    status = container(log).stat()
+    status = status_of(log)
     return f"{_identity(status)}/{status.st_size}/{_changed(status)}"
 
 

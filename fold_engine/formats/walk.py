@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from fold_engine.wording import note
 EVERY_AGENT: Agents = tuple(AGENTS)
 
 _EXPORT_NAME = re.compile(r"dsh-session-.*\.zip")
+_SKIPPED = ("node_modules", ".git")
 _STORE_NAMES = ("sessions.sqlite", "sessions.sqlite3", "sessions.db")
 
 _logger = logging.getLogger("fold_engine")
@@ -25,13 +26,10 @@ _logger = logging.getLogger("fold_engine")
 def logs_under(folder: Path, agents: Agents = EVERY_AGENT) -> list[Path]:
     found = []
     for root in session_roots(folder, agents):
-        for parent, folders, names in os.walk(root):
-            folders[:] = sorted(set(folders) - {"node_modules", ".git"})
-            if names:
-                names.sort()
-                found += logs_in(Path(parent), names, agents)
+        for parent, names in _files_under(root):
+            found += logs_in(parent, names, agents)
             for name in filter(_EXPORT_NAME.fullmatch, names if DSH in agents else ()):
-                found += _logs_in_found_archive(Path(parent, name))
+                found += _logs_in_found_archive(parent / name)
     return found
 
 
@@ -89,6 +87,22 @@ def slot_of(log: Path) -> Path:
         log.parent, [log.name]
     )
     return log.parent if is_generation else log
+
+
+def _files_under(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """As `os.walk`, sorted, without its `lstat` and a parse of each folder's whole path."""
+    waiting = [root]
+    while waiting:
+        folder, names, inner = waiting.pop(), [], []
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    inner.append(entry.name)
+                elif not (entry.is_symlink() and os.path.isdir(entry)):  # noqa: PTH112
+                    names.append(entry.name)
+        if names:
+            yield folder, sorted(names)
+        waiting += [folder / name for name in sorted(inner, reverse=True) if name not in _SKIPPED]
 
 
 def _logs_in_found_archive(archive: Path) -> list[Path]:

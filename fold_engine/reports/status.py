@@ -1,16 +1,15 @@
 """One session at a glance, for a prompt or a status line."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from attrs import frozen
 
 from fold_engine.catalog.books import Entry
 from fold_engine.catalog.copies import each_once
-from fold_engine.catalog.family import with_subagents
-from fold_engine.catalog.recent import written_since
-from fold_engine.catalog.shelf import outcomes
+from fold_engine.catalog.family import descendants, with_subagents
+from fold_engine.catalog.shelf import headers_of, outcomes
 from fold_engine.formats.discovery import read_header
-from fold_engine.formats.homes import Agents
 from fold_engine.prices import PriceTable
 from fold_engine.reports.cost.bill import total_of
 from fold_engine.reports.cost.periods import Period, current
@@ -40,19 +39,24 @@ class Status:
 
 
 def status_of(
-    log: Path, agents: Agents, prices: PriceTable, now: int, window: int | None = None
+    log: Path, written: Mapping[Path, float], prices: PriceTable, now: int, window: int | None
 ) -> Status:
-    """Today's cost covers the agents' homes. A log that is not written yet is an empty session."""
+    """Today's cost covers the logs that were `written` today. A missing log is an empty session."""
+
+    def entries_of(logs: Iterable[Path]) -> dict[Path, Entry]:
+        return {r.path: r.value for r in outcomes(list(logs), prices, Workers()) if r.value}
+
     today, header = current("day", None, now), read_header(log)
-    family = with_subagents(log) if header else []
-    recent = written_since(
-        today.since, [header.agent] if header and header.agent not in agents else agents
-    )
-    logs = list({path.absolute(): None for path in (*family, *recent)})
-    entries: dict[Path, Entry] = {
-        r.path: r.value for r in outcomes(logs, prices, Workers()) if r.value
-    }
-    own = [entries[path] for path in map(Path.absolute, family) if path in entries]
+    entries = entries_of(other for other, time in written.items() if time >= today.since)
+    family = []
+    if header and log in written:
+        earlier = [other for other, t in written.items() if header.created_at <= t < today.since]
+        headers = {other: entry.header for other, entry in entries.items()} | headers_of(earlier)
+        family = [log, *descendants(header, headers)]
+    elif header:
+        family = with_subagents(log)
+    entries |= entries_of(member for member in family if member not in entries)
+    own = [entries[member] for member in family if member in entries]
     return Status(
         own[0].gauge if own else 0,
         window or (own[0].window if own else None),

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from fold_engine.cli.terminal import heading, show, table
+from fold_engine.cli.table import table
+from fold_engine.cli.terminal import heading, show
 from fold_engine.formats import NAMES
 from fold_engine.formats.findings import Finding, Report, Salvage
 from fold_engine.text import one_line, plural

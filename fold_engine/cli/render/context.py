@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from rich.console import RenderableType
 
 from fold_engine.cli.render.replay import node_label, node_summary
-from fold_engine.cli.terminal import heading, show, table
+from fold_engine.cli.table import table
+from fold_engine.cli.terminal import heading, show
 from fold_engine.runtime.context import Difference, sent_messages
 from fold_engine.runtime.replay import Replay, source_of
 from fold_engine.text import plural, printable

@@ -9,7 +9,8 @@ from rich.cells import cell_len
 from rich.console import RenderableType
 
 from fold_engine.cli.render.sessions import short_id
-from fold_engine.cli.terminal import Name, column_chart, console, heading, percent, show, table
+from fold_engine.cli.table import Name, table
+from fold_engine.cli.terminal import column_chart, console, heading, percent, show
 from fold_engine.formats import DSH
 from fold_engine.prices.file import prices_path
 from fold_engine.reports.cost.bill import Cost

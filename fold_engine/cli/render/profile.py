@@ -1,6 +1,7 @@
 """What each projection costs."""
 
-from fold_engine.cli.terminal import heading, percent, show, table
+from fold_engine.cli.table import table
+from fold_engine.cli.terminal import heading, percent, show
 from fold_engine.reports.profile import Profile, ProjectionCost
 from fold_engine.text import one_line, size_text
 

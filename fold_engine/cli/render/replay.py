@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
+from fold_engine.cli.table import table
 from fold_engine.cli.terminal import (
     PARTS,
     column_chart,
@@ -16,7 +17,6 @@ from fold_engine.cli.terminal import (
     percent,
     show,
     stacked_bar,
-    table,
 )
 from fold_engine.formats import DSH, NAMES
 from fold_engine.runtime.replay import Replay

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from fold_engine.catalog.listing import Listed
-from fold_engine.cli.terminal import heading, percent, show, table
+from fold_engine.cli.table import table
+from fold_engine.cli.terminal import heading, percent, show
 from fold_engine.formats import DSH
 from fold_engine.text import local_time, one_line, short_count
 
@@ -32,10 +33,11 @@ def show_sessions(tree: Sequence[tuple[int, Listed]]) -> None:
 
 
 def _row(depth: int, session: Listed) -> Sequence[object]:
-    title = Text("  " * (depth - 1) + "└ " if depth else "")
-    title.append(
-        *(("damaged: run `audit`", "red") if session.error else (one_line(session.title),))
-    )
+    branch = "  " * (depth - 1) + "└ " if depth else ""
+    if session.error:
+        title = Text(f"{branch}damaged: run `audit`", "red")
+    else:
+        title = Text(branch + one_line(session.title))
     tokens, window = session.gauge, session.window
     return (
         short_id(session.id),

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from fold_engine.cli.render.sessions import short_id
-from fold_engine.cli.terminal import console, heading, show, sparkline, table
+from fold_engine.cli.table import table
+from fold_engine.cli.terminal import console, heading, show, sparkline
 from fold_engine.reports.savings import Saving
 from fold_engine.simulator.report import Calibration, Simulation
 from fold_engine.simulator.tune import Tuning
