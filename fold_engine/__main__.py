@@ -8,7 +8,7 @@ RECURSION_LIMIT = 3000  # JSON is read up to 1,024 deep, and must be printable a
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # A fold makes many short-lived values, and no cycles.
+    gc.set_threshold(200_000)  # A fold makes many short-lived values, and no cycles.
     sys.setrecursionlimit(RECURSION_LIMIT)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):

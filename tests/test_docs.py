@@ -29,7 +29,9 @@ _ADVISED = [
     for code in catalog("en")["terminal"]
     if code.startswith("advice-")
 ]
-FINDING_CODES = [code for code in _ADVISED if code not in ("host-repairs", "tail-dropped")]
+FINDING_CODES = [
+    code for code in _ADVISED if code not in ("host-repairs", "tail-dropped", "tolerated")
+]
 README = ROOT / "README.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 

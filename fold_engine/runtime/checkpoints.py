@@ -9,6 +9,7 @@ the surface in them included, so nobody else resumes from what it may have chang
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,6 @@ class Mark:
 
 @frozen
 class Manifest:
-    path: str
     stamp: Stamp
     marks: tuple[Mark, ...]
     index_seqs: list[int]
@@ -73,6 +73,9 @@ class Resume:
     index: dict[int, int]  # The first seq of each block, to the block's offset.
 
 
+_Unsaved = tuple[Mark, dict[str, bytes]]
+
+
 class Checkpoints:
     """Any doubt means a refold, and a cache that cannot be used means one warning."""
 
@@ -82,6 +85,7 @@ class Checkpoints:
         self._log, self._owner = log, digest(owner) if owner is not None else ""
         self._projections = {p.name: p for p in (SURFACE, *projections)}
         self._keys = {name: projection_key(p) for name, p in self._projections.items()}
+        self._waiting: list[_Unsaved] = []
         self._usable = True
         self._saved_at = 0
         self._due = (SNAPSHOT_BYTES, 0)
@@ -110,19 +114,33 @@ class Checkpoints:
             values = self._values(at.states if full else {SURFACE.name: at.states[SURFACE.name]})
             spacing = _LOG_BYTES_PER_STATE_BYTE * len(values.get(self._keys[SURFACE.name], b""))
             self._due = (at.position.offset + max(SNAPSHOT_BYTES, spacing), count + 1)
-            self._write(log, at, values, snapshot=True)
+            self._mark(at, values, snapshot=True)
+            if full:
+                self.flush(log, at.index)
 
     def save(self, log: LogFile, at: Resume) -> None:
         if self._usable and at.position.offset != self._saved_at:
-            self._write(log, at, self._values(at.states), snapshot=False)
+            self._mark(at, self._values(at.states), snapshot=False)
             self._saved_at = at.position.offset
+        self.flush(log, at.index)
+
+    def flush(self, log: LogFile, index: Mapping[int, int]) -> None:
+        """Snapshots wait for this, since opening the store costs as much as making one."""
+        waiting, self._waiting = self._waiting, []
+        try:
+            if waiting:
+                with open_own_store(self._log) as store:
+                    _commit(store, log, waiting, index)
+        except STORE_ERRORS as error:
+            self._usable = False
+            _logger.warning("cannot write the cache (%s); carrying on without it", error)
 
     def _values(self, states: Mapping[str, Any]) -> dict[str, bytes]:
         living = {name: state for name, state in states.items() if not isinstance(state, Failure)}
         encoded = {name: self._encode(name, state) for name, state in living.items()}
         return {self._keys[name]: data for name, data in encoded.items() if data}
 
-    def _write(self, log: LogFile, at: Resume, values: dict[str, bytes], *, snapshot: bool) -> None:
+    def _mark(self, at: Resume, values: dict[str, bytes], *, snapshot: bool) -> None:
         failed = {self._keys[n]: b"" for n, s in at.states.items() if isinstance(s, Failure)}
         values = values | failed | {_READER: at.position.state.encode()}
         mark = Mark(
@@ -134,12 +152,7 @@ class Checkpoints:
             snapshot,
             self._due,
         )
-        try:
-            with open_own_store(self._log) as store:
-                _commit(store, log, mark, values, at.index)
-        except STORE_ERRORS as error:
-            self._usable = False
-            _logger.warning("cannot write the cache (%s); carrying on without it", error)
+        self._waiting.append((mark, values))
 
     def _resume(self, store: Store, log: LogFile, until: int) -> Resume:
         manifest = _manifest(store, log)
@@ -195,32 +208,37 @@ def _manifest(store: Store, log: LogFile) -> Manifest | None:
 
 
 def _commit(
-    store: Store, log: LogFile, new: Mark, values: dict[str, bytes], index: Mapping[int, int]
+    store: Store, log: LogFile, unsaved: Sequence[_Unsaved], index: Mapping[int, int]
 ) -> None:
-    stamp, marks = log.stamp(new.position.offset), []
+    stamp, marks = log.stamp(unsaved[-1][0].position.offset), tuple[Mark, ...]()
     # Read again under the lock: another process may have saved since we resumed.
     if old := _manifest(store, log):
         stamp = max(stamp, old.stamp, key=lambda stamp: stamp.offset)
-        index = {**old.index, **index}
-        for mark in old.marks:
-            if mark.owner != new.owner:
-                marks.append(mark)
-            elif mark.owner and set(mark.keys) != set(new.keys):
-                continue  # Its projection has been edited since.
-            elif mark.position == new.position:
-                keys, failures = tuple({*mark.keys, *new.keys}), {*mark.failures, *new.failures}
-                snapshot = mark.snapshot or new.snapshot
-                new = evolve(new, keys=keys, failures=tuple(failures), snapshot=snapshot)
-            elif mark.snapshot or not _supersedes(new, mark):
-                marks.append(mark)
-    loose = [mark for mark in marks if not mark.snapshot][-_MAX_LOOSE_MARKS:]
-    kept = (*(mark for mark in marks if mark.snapshot), *loose, new)
-    manifest = Manifest(str(log.path.resolve()), stamp, kept, list(index), list(index.values()))
-    written = {new.value_key(key): value for key, value in values.items()}
-    staying = {mark.value_key(key) for mark in kept for key in mark.keys}
+        index, marks = {**old.index, **index}, old.marks
+    marks = reduce(_with_mark, (mark for mark, _ in unsaved), marks)
+    manifest = Manifest(stamp, marks, list(index), list(index.values()))
+    written = {m.value_key(key): value for m, values in unsaved for key, value in values.items()}
+    staying = {mark.value_key(key) for mark in marks for key in mark.keys}
     store.commit(
         written | {_manifest_key(): codec.encode(manifest, Manifest)}, store.keys() - staying
     )
+
+
+def _with_mark(old: tuple[Mark, ...], new: Mark) -> tuple[Mark, ...]:
+    marks = []
+    for mark in old:
+        if mark.owner != new.owner:
+            marks.append(mark)
+        elif mark.owner and set(mark.keys) != set(new.keys):
+            continue  # Its projection has been edited since.
+        elif mark.position == new.position:
+            keys, failures = tuple({*mark.keys, *new.keys}), {*mark.failures, *new.failures}
+            snapshot = mark.snapshot or new.snapshot
+            new = evolve(new, keys=keys, failures=tuple(failures), snapshot=snapshot)
+        elif mark.snapshot or not _supersedes(new, mark):
+            marks.append(mark)
+    loose = [mark for mark in marks if not mark.snapshot][-_MAX_LOOSE_MARKS:]
+    return *(mark for mark in marks if mark.snapshot), *loose, new
 
 
 def _supersedes(new: Mark, old: Mark) -> bool:

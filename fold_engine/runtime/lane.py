@@ -56,6 +56,8 @@ class Lane:
                 if progress:
                     progress(file.stream.tell(), file.size)
         finally:
+            if self._checkpoints:
+                self._checkpoints.flush(file, self._settled.index)
             if self._settled.states:
                 self._stamp = file.stamp(self._settled.position.offset)
         return runner, scan

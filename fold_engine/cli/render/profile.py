@@ -9,7 +9,15 @@ from fold_engine.text import one_line, size_text
 def show_profile(profile: Profile) -> None:
     stages = {"(reading)": profile.reading_seconds, "(parsing)": profile.parsing_seconds}
     rows = [
-        (name, profile.events, f"{1e6 * s / profile.events:.2f}", percent(s / profile.seconds))
+        (
+            name,
+            profile.events,
+            f"{1e6 * s / profile.events:.2f}",
+            percent(s / profile.seconds),
+            "",
+            "",
+            "",
+        )
         for name, s in stages.items()
     ]
     costs = [

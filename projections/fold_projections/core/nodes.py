@@ -1,8 +1,10 @@
 """The values that describe what the model sees. `projections.surface` folds them."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain, takewhile
+from itertools import chain, count, takewhile
+from operator import attrgetter
 from typing import Literal, get_args
 
 from attrs import field, frozen
@@ -61,10 +63,15 @@ class Node:
 class Chunk:
     nodes: tuple[Node, ...]
     places: dict[int, int] = field(init=False, eq=False, repr=False)  # Seq to index.
+    oldest: int = field(init=False, eq=False, repr=False)
 
     @places.default
     def _index(self) -> dict[int, int]:
-        return {node.seq: place for place, node in enumerate(self.nodes)}
+        return dict(zip(map(attrgetter("seq"), self.nodes), count()))
+
+    @oldest.default
+    def _oldest(self) -> int:
+        return min(self.places, default=0)
 
     @cached_property
     def extent(self) -> tuple[int, int]:
@@ -133,12 +140,19 @@ class Nodes:
         last, closing = (first, opening) if end == start else self._find(end)
         if (first, opening) > (last, closing):
             raise ImpossibleReplace(start, end)
-        before = tuple(chain(*[chunk.nodes for chunk in self.chunks[first:last]]))
+        before = (
+            tuple(chain(*[chunk.nodes for chunk in self.chunks[first:last]]))
+            if first < last
+            else ()
+        )
         nodes = before + (self.tail if last == len(self.chunks) else self.chunks[last].nodes)
         return first, last, nodes, slice(opening, len(before) + closing + 1)
 
     def _find(self, seq: int) -> tuple[int, int]:
-        """A node's chunk and its place there. Newest first: that is where most replaces fall."""
+        """A node's chunk and its place there. Chunks are mostly in the order of their seqs."""
+        likely = bisect_right(self.chunks, seq, key=attrgetter("oldest")) - 1
+        if likely >= 0 and seq in self.chunks[likely].places:
+            return likely, self.chunks[likely].places[seq]
         for place, node in enumerate(self.tail):
             if node.seq == seq:
                 return len(self.chunks), place
