@@ -34,7 +34,7 @@ def _own_homes(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(root / "claude"))
     monkeypatch.setenv("CODEX_HOME", str(root / "codex"))
     monkeypatch.setenv("TZ", "UTC")
-    for name in ("DEEPSEEK_API_KEY", "FOLD_ENGINE_CACHE"):
+    for name in ("DEEPSEEK_API_KEY", "FOLD_ENGINE_CACHE", "COLUMNS"):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -5,11 +5,12 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
 import zstandard
-from attrs import astuple, field, frozen
+from attrs import field, frozen
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import locked, replacing
@@ -45,6 +46,7 @@ CREATE VIRTUAL TABLE search USING fts5(
 );
 """
 _COLUMNS = "source, seq, offset, start, time, kind, tool, name, first, last, hidden"
+_values_of = attrgetter(*_COLUMNS.split(", "))
 
 
 def _storable(number: int) -> int:
@@ -72,6 +74,7 @@ class Document:
 class Index:
     def __init__(self, connection: sqlite3.Connection, *, lasts: bool = False) -> None:
         self._run, self.commit, self.lasts = connection.execute, connection.commit, lasts
+        self._pack = zstandard.ZstdCompressor(1).compress
         connection.executescript("PRAGMA journal_mode=MEMORY; PRAGMA secure_delete=ON")
         if not self._run("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             connection.executescript(_SCHEMA)
@@ -96,14 +99,11 @@ class Index:
         self._run("UPDATE sources SET outcome = ? WHERE number = ?", [outcome, source])
 
     def add(self, document: Document, text: str) -> None:
-        terms, values = indexed_terms(text), astuple(document)
+        terms, values = indexed_terms(text), _values_of(document)
         row = self._run(f"INSERT INTO documents ({_COLUMNS}) VALUES ({_marks(values)})", values)
         self._run("INSERT INTO search (rowid, terms) VALUES (?, ?)", [row.lastrowid, terms])
         # FTS5 can delete from a table without content only if it is told the terms again.
-        self._run(
-            "INSERT INTO terms VALUES (?, ?)",
-            [row.lastrowid, zstandard.compress(terms.encode(), 1)],
-        )
+        self._run("INSERT INTO terms VALUES (?, ?)", [row.lastrowid, self._pack(terms.encode())])
 
     def hide(self, source: int, seq: int) -> None:
         self._run("UPDATE documents SET hidden = 1 WHERE seq = ? AND source = ?", [seq, source])

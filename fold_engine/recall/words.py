@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from functools import lru_cache
 from itertools import chain, islice, pairwise
 
 JOINERS = "_-./:"
@@ -15,6 +14,7 @@ _IS_HAN = re.compile(f"[{_HAN}]")
 _LEVELS = [re.compile(pattern) for pattern in (r"[^/:]+", r"[^/:.]+", r"[^\W_]+")]
 _CAMEL_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _LONGEST_TERM = 120
+_REMEMBERED_WORDS = 1 << 16
 _SNIPPET_CHARS = 240
 
 
@@ -24,7 +24,7 @@ def composed(text: str) -> str:
 
 
 def indexed_terms(text: str) -> str:
-    return " ".join(map(_indexed, _RUN.findall(composed(text))))
+    return " ".join(map(_of_word, composed(text).split()))
 
 
 def query_terms(query: str) -> list[str]:
@@ -65,8 +65,22 @@ def snippet(text: str, terms: list[str]) -> str:
     return max(map(around, places or [0]), key=coverage)
 
 
-@lru_cache(1 << 16)
-def _indexed(run: str) -> str:
+class _TermsOfWords(dict[str, str]):
+    """Words repeat, and looking one up is far quicker than finding its runs."""
+
+    def __missing__(self, word: str) -> str:
+        terms = " ".join(map(_of_run, _RUN.findall(word)))
+        if len(self) >= _REMEMBERED_WORDS:
+            self.clear()
+        if len(word) <= _LONGEST_TERM:
+            self[word] = terms
+        return terms
+
+
+_of_word = _TermsOfWords().__getitem__
+
+
+def _of_run(run: str) -> str:
     return " ".join([*run, *_pairs(run)] if _IS_HAN.match(run) else _whole_and_parts(run))
 
 
