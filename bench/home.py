@@ -41,7 +41,7 @@ def rows(options):
             assert b"unpriced" not in line.output
             yield Row(f"`statusline`, 2,000 logs, {whose} ÷ `cost` of one", line.cpu / one.cpu, 2)
 
-        home = write_home(folder / "home-cold", usual // 2)
+        home = write_home(folder / "home-cold", usual // 2, requests=50)
         runs = interleaved(
             options.rounds,
             cost=partial(cold, "cost", home, "--json"),
@@ -52,10 +52,10 @@ def rows(options):
         )
 
 
-def write_home(home, count, change=(b"", b"")):
-    """Sessions of 50 requests in 20 projects. Ten were written today."""
+def write_home(home, count, change=(b"", b""), requests=10):
+    """Sessions in 20 projects. Ten were written today."""
     yesterday = time.time() - 86_400
-    bodies = [_lines(Recipe(50, seed=seed), change) for seed in range(min(count, 50))]
+    bodies = [_lines(Recipe(requests, seed=seed), change) for seed in range(min(count, 50))]
     (home / "profiles").mkdir(parents=True)
     for number in range(count):
         header, events = bodies[number % len(bodies)]

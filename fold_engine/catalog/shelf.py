@@ -109,7 +109,8 @@ def discard_orphans(seen: Iterable[Path]) -> None:
         return
     with suppress(*STORE_ERRORS):
         with open_store(catalog_path()) as store:
-            unseen = {key.partition("/")[2] for key in store.keys()} - set(map(_name, seen))  # noqa: SIM118
+            unseen = {key.removeprefix("path/") for key in store.keys("path/")}
+            unseen -= set(map(_name, seen))
             ours = [name for name in unseen if name.startswith(_edition())]
             paths = zip(ours, store.get_many(f"path/{name}" for name in ours), strict=True)
         unseen -= {name for name, path in paths if path and not is_gone(Path(os.fsdecode(path)))}

@@ -8,7 +8,7 @@ a fork, and no reader to go stale. A seal beside it spares the check while nobod
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from zlib import crc32
 
@@ -41,11 +41,12 @@ class Store:
         with self._environment.begin() as transaction:
             return [_unpacked(key, transaction.get(key)) for key in map(str.encode, keys)]
 
-    def keys(self) -> set[str]:
+    def keys(self, prefix: str = "") -> set[str]:
         with self._environment.begin() as transaction:
-            return {
-                key.decode(errors="replace") for key in transaction.cursor().iternext(values=False)
-            }
+            cursor = transaction.cursor()
+            found = cursor.iternext(values=False) if cursor.set_range(prefix.encode()) else ()
+            keys = (key.decode(errors="replace") for key in found)
+            return set(takewhile(lambda key: key.startswith(prefix), keys))
 
     def commit(self, values: Mapping[str, bytes], drop: Iterable[str] = ()) -> None:
         """All or nothing."""
