@@ -1,75 +1,19 @@
-"""Where fold-engine keeps its own files, and how it writes and locks them."""
+"""Reading the files that people edit, and writing any file whole and for its owner alone."""
 
-import logging
 import os
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, Generic, TypeVar
+from typing import BinaryIO
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.text import digest
 from fold_engine.wording import note
 
-T = TypeVar("T")
-
 _TRIES_ON_WINDOWS = 20
-_thread_locks: dict[Path, threading.Lock] = {}
-
-
-def typed_path(typed: str | Path) -> Path:
-    """As in a shell, a `~name` that is nobody's stays as it is."""
-    return Path(os.path.expanduser(typed))  # noqa: PTH111
-
-
-def data_home() -> Path:
-    """The user's own files: settings, the handoff template, memory."""
-    if home := os.environ.get("FOLD_ENGINE_HOME"):
-        return typed_path(home).absolute()
-    import platformdirs
-
-    return platformdirs.user_data_path("fold-engine", appauthor=False)
-
-
-def cache_home() -> Path:
-    """Files that can be deleted at any time."""
-    if cache := os.environ.get("FOLD_ENGINE_CACHE"):
-        return typed_path(cache).absolute()
-    if os.environ.get("FOLD_ENGINE_HOME"):
-        return data_home() / "cache"
-    import platformdirs
-
-    return platformdirs.user_cache_path("fold-engine", appauthor=False)
-
-
-class LastGood(Generic[T]):
-    """What a file holds, read again when it changes. While it is broken, the last good value."""
-
-    def __init__(self, path: Path, load: Callable[[], T], initial: T) -> None:
-        self._path, self._load, self._value = path, load, initial
-        self._seen: bytes | None = None
-
-    def current(self) -> T:
-        try:
-            if (data := self._content()) != self._seen:
-                value = self._load()
-                if self._content() == data and not self._is_just_emptied():
-                    self._value, self._seen = value, data
-        except (FoldEngineError, OSError) as error:
-            logging.getLogger("fold_engine").warning("%s The last good values stay.", error)
-        return self._value
-
-    def _content(self) -> bytes:
-        return self._path.read_bytes() if self._path.exists() else b""
-
-    def _is_just_emptied(self) -> bool:
-        """Editors empty a file before they write it. That must not bring the defaults back."""
-        status = self._path.stat() if self._path.exists() else None
-        return bool(status and not status.st_size and time.time() - status.st_mtime < 1)
 
 
 def make_private_folder(folder: Path) -> Path:
@@ -177,29 +121,6 @@ def remove_leftovers(path: Path) -> None:
     """What `replacing(path)` left when it was killed. Call this only under the file's lock."""
     for leftover in path.parent.glob(f"{_sibling_of(path)}*.tmp"):
         leftover.unlink(missing_ok=True)
-
-
-@contextmanager
-def locked(path: Path, timeout_seconds: float = 60) -> Iterator[None]:
-    """Exclude every other thread and process that locks `path`. A killed holder frees it."""
-    import fasteners
-
-    lock_path = make_private_folder(path.parent) / f"{path.name}.lock"
-    with _thread_locks.setdefault(lock_path, threading.Lock()):
-        lock_path.touch(0o600)
-        lock = fasteners.InterProcessLock(lock_path)
-        if not lock.acquire(delay=0.002, max_delay=0.02, timeout=timeout_seconds):
-            raise TimeoutError(f"another process holds {lock_path}")
-        try:
-            yield
-        finally:
-            lock.release()
-
-
-def is_locked(path: Path) -> bool:
-    with suppress(OSError), locked(path, timeout_seconds=0):
-        return False
-    return True
 
 
 def _sibling_of(path: Path) -> str:

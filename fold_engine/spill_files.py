@@ -7,7 +7,8 @@ from pathlib import Path
 
 from attrs import frozen
 
-from fold_engine.files import data_home, make_private_folder, replacing, typed_path
+from fold_engine.files import make_private_folder, replacing
+from fold_engine.places import data_home, typed_path
 from fold_engine.settings import Settings
 from fold_engine.text import digest
 

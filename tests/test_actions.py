@@ -15,9 +15,9 @@ import fold_engine
 from fold_engine.actions.offline import open_closed_log
 from fold_engine.actions.planning import Request, decide
 from fold_engine.errors import Refused
-from fold_engine.files import data_home
 from fold_engine.formats import audit_log
 from fold_engine.formats.homes import dsh_home
+from fold_engine.places import data_home
 from fold_engine.settings import Settings
 from tests.support import reference
 from tests.support.bridged import Bridged

@@ -11,7 +11,7 @@ from functools import partial
 
 import pytest
 
-from fold_engine.files import data_home
+from fold_engine.places import data_home
 from tests.support import reference
 from tests.support.bridged import Bridged
 from tests.support.commands import STORED, run, run_json

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import fold_engine
 from fold_engine import Event, Projection
-from fold_engine.files import cache_home
 from fold_engine.formats.synth import Recipe, write_log
+from fold_engine.places import cache_home
 from fold_engine.runtime import checkpoints
 from fold_engine.runtime.own_stores import store_path
 from fold_engine.runtime.registry import select

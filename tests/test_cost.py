@@ -4,8 +4,8 @@ import zipfile
 
 import pytest
 
-from fold_engine.files import data_home
 from fold_engine.formats.homes import dsh_home
+from fold_engine.places import data_home
 from tests.support.bills import CALL_USD, MILLION_EACH, NOON, at, at_home, served_by, session, usd
 from tests.support.commands import corpus_cases, run, run_json
 from tests.support.script import Script, busy_session, usage

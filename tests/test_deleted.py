@@ -6,8 +6,8 @@ from contextlib import suppress
 import pytest
 import zstandard
 
-from fold_engine.files import cache_home
 from fold_engine.formats.homes import dsh_home
+from fold_engine.places import cache_home
 from tests.support.commands import run, run_json
 from tests.support.host import wait_until
 from tests.support.repairs import place

@@ -92,8 +92,8 @@ def test_the_example_price_table_is_used():
     assert priced["policies"][0]["usd"] > 0
 
 
-def test_the_readme_shows_real_output():
-    assert blocks(README, "text")[0] in run("demo").stdout
+def test_the_guide_shows_real_output():
+    assert blocks(ROOT / "docs/replay.md", "text")[0] in run("demo").stdout
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from fold_engine.files import cache_home, data_home
+from fold_engine.places import cache_home, data_home
 from fold_engine.recall.journal import journal_path
 from tests.support import reference
 from tests.support.commands import run, run_json, run_process

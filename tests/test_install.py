@@ -5,9 +5,9 @@ import pytest
 
 from fold_engine.bridge import doctor
 from fold_engine.bridge.installer import place_plugin
-from fold_engine.files import data_home
 from fold_engine.formats.dsh.patch import our_row, with_row, without_row
 from fold_engine.formats.homes import dsh_home
+from fold_engine.places import data_home
 from tests.support.commands import run, run_json
 
 BLOCK = "# mine\n- id: a   # why\n  config: {x: !!js f(), y: '中'}\n\n# the end\n"

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from attrs import evolve
 
-from fold_engine.files import data_home
+from fold_engine.places import data_home
 from fold_engine.policies import memory
 from fold_engine.recall.journal import journal_path
 from fold_engine.settings.definition import Memory

@@ -4,9 +4,9 @@ from random import Random
 
 import pytest
 
-from fold_engine.files import cache_home, data_home
 from fold_engine.formats.homes import dsh_home
 from fold_engine.formats.synth.prose import Prose
+from fold_engine.places import cache_home, data_home
 from fold_engine.recall import index, indexing
 from fold_engine.recall.scopes import scope_of
 from fold_engine.recall.search import search

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 import fold_engine
-from fold_engine.files import data_home
 from fold_engine.formats.dsh.lock import host_lock
 from fold_engine.formats.homes import dsh_home
+from fold_engine.places import data_home
 from tests.support import reference
 from tests.support.commands import corpus_cases, run, run_json
 from tests.support.repairs import files_in, place, trial_of_a_home, trial_of_a_log

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from fold_engine.files import cache_home
 from fold_engine.formats.dsh.patch import PATCH_NAME, our_row
 from fold_engine.formats.homes import dsh_home
+from fold_engine.places import cache_home
 from tests.support.commands import READERS, command_on, run, run_json, run_process
 from tests.support.repairs import files_in, place
 from tests.support.script import busy_session

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fold_engine.catalog import shelf
-from fold_engine.files import is_locked
+from fold_engine.locks import is_locked
 from fold_engine.recall import index_path
 from fold_engine.runtime import own_stores
 

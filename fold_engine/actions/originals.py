@@ -10,15 +10,9 @@ from attrs import frozen
 
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError, Refused
-from fold_engine.files import (
-    data_home,
-    make_private_folder,
-    read_text,
-    replacing,
-    require_format,
-    sync_folder,
-)
+from fold_engine.files import make_private_folder, read_text, replacing, require_format, sync_folder
 from fold_engine.formats.dsh.branch import Branch
+from fold_engine.places import data_home
 from fold_engine.runtime.codec import to_json
 from fold_engine.text import digest
 from fold_engine.wording import note

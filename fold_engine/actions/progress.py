@@ -11,7 +11,8 @@ from attrs import evolve, frozen
 
 from fold_engine.clock import now_ms
 from fold_engine.errors import note_of
-from fold_engine.files import cache_home, make_private_folder, replacing
+from fold_engine.files import make_private_folder, replacing
+from fold_engine.places import cache_home
 from fold_engine.runtime import codec
 from fold_engine.spill_files import folder_name
 from fold_engine.wording import Note, note

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import cache_home, read_text
+from fold_engine.files import read_text
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.dsh.layout import generation
 from fold_engine.formats.dsh.patch import BadPatch, our_row, patch_files
 from fold_engine.formats.homes import ONLY_DSH, home_of
 from fold_engine.formats.walk import logs_under
+from fold_engine.places import cache_home
 from fold_engine.settings import Settings
 from fold_engine.text import digest, local_time, one_line
 from fold_engine.wording import Note, note

@@ -10,7 +10,9 @@ from attrs import Factory, evolve, frozen
 from fold_engine.actions.planning import Request
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import data_home, locked, read_text, replacing, require_format
+from fold_engine.files import read_text, replacing, require_format
+from fold_engine.locks import locked
+from fold_engine.places import data_home
 from fold_engine.policies.truncate import MAX_IDLE_HOURS, IdleCut
 from fold_engine.runtime.codec import to_json
 from fold_engine.settings import Settings

@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from fold_engine.files import data_home, make_private_folder, read_text, replacing, require_format
+from fold_engine.files import make_private_folder, read_text, replacing, require_format
+from fold_engine.places import data_home
 from fold_engine.settings import Settings
 
 FORMAT = 1

@@ -18,9 +18,10 @@ from fold_engine.actions.reach import newest_format_in, recent_warnings, warning
 from fold_engine.bridge.child import PROTOCOL
 from fold_engine.bridge.installer import plugin_files
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import cache_home, make_private_folder, read_text
+from fold_engine.files import make_private_folder, read_text
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.dsh.patch import BadPatch, our_row, patch_files
+from fold_engine.places import cache_home
 from fold_engine.prices import load_prices
 from fold_engine.recall import journal
 from fold_engine.settings import load_settings

@@ -9,7 +9,7 @@ from fold_engine import __version__
 from fold_engine.actions.reach import warnings_path
 from fold_engine.bridge.child import offer
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import cache_home, data_home, make_private_folder, read_text, replacing
+from fold_engine.files import make_private_folder, read_text, replacing
 from fold_engine.formats.dsh.patch import (
     PATCH_NAME,
     ROW_ID,
@@ -19,6 +19,7 @@ from fold_engine.formats.dsh.patch import (
     with_row,
     without_row,
 )
+from fold_engine.places import cache_home, data_home
 from fold_projections.core.jsontext import Json, dumps
 
 _SHIPPED = ("bridge.mjs", "pages.mjs", "warnings.mjs", "client.js")

@@ -15,7 +15,6 @@ from fold_engine.cli.options import agent_option, json_option, prices_option, wo
 from fold_engine.cli.output import over_logs, print_json, readable, say, warn
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import typed_path
 from fold_engine.formats import open_log
 from fold_engine.formats.discovery import (
     find_log,
@@ -27,6 +26,7 @@ from fold_engine.formats.discovery import (
     write_times,
 )
 from fold_engine.formats.homes import Agents
+from fold_engine.places import typed_path
 from fold_engine.prices import PriceTable, load_prices
 from fold_engine.reports.cost.bill import BY_TOOL, GROUPINGS, cost_of, grouping
 from fold_engine.reports.cost.budget import allowances

@@ -17,9 +17,9 @@ from fold_engine.dashboard.auditor import audit_quiet, judge_places
 from fold_engine.dashboard.audits import load_audits, save_audits
 from fold_engine.dashboard.followed import Followed, Signal
 from fold_engine.dashboard.roster import Roster, Served
-from fold_engine.files import LastGood
 from fold_engine.formats.discovery import Roots
 from fold_engine.formats.walk import slot_of
+from fold_engine.last_good import LastGood
 from fold_engine.prices import PriceTable, load_prices
 from fold_engine.prices.file import prices_path
 from fold_engine.runtime.follow import DEBOUNCE_MS, STEP_MS, TICK_MS

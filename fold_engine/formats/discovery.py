@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import typed_path
 from fold_engine.formats import format_named, open_log
 from fold_engine.formats.archive import container, is_archive, status_of
 from fold_engine.formats.homes import ONLY_DSH, Agents, NoHome, existing_homes
 from fold_engine.formats.walk import EVERY_AGENT, logs_in, logs_in_archive, logs_under, searched
+from fold_engine.places import typed_path
 from fold_projections.core.events import Header
 
 # Folders to search, or one log, each with the agents whose logs count there.

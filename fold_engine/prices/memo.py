@@ -9,7 +9,8 @@ from typing import Any
 
 import zstandard
 
-from fold_engine.files import cache_home, make_private_folder, replacing
+from fold_engine.files import make_private_folder, replacing
+from fold_engine.places import cache_home
 from fold_engine.text import digest
 from fold_projections.core.jsontext import dumps, loads
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fold_engine.files import cache_home
+from fold_engine.places import cache_home
 
 
 def index_path() -> Path:

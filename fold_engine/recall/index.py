@@ -13,8 +13,9 @@ import zstandard
 from attrs import field, frozen
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import locked, replacing
+from fold_engine.files import replacing
 from fold_engine.formats.archive import is_gone
+from fold_engine.locks import locked
 from fold_engine.recall import index_path
 from fold_engine.recall.words import JOINERS, indexed_terms
 from fold_engine.runtime.edition import edition

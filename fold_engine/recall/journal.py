@@ -11,14 +11,9 @@ from attrs import evolve
 
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError, Refused
-from fold_engine.files import (
-    data_home,
-    locked,
-    read_text,
-    remove_leftovers,
-    replacing,
-    require_format,
-)
+from fold_engine.files import read_text, remove_leftovers, replacing, require_format
+from fold_engine.locks import locked
+from fold_engine.places import data_home
 from fold_engine.recall.index import delete_foreign_index
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.runner import Runner

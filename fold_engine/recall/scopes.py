@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import typed_path
 from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import find_logs, logs_at_home, read_header, started_in
 from fold_engine.formats.homes import ONLY_DSH, Agents, expected_home
 from fold_engine.formats.walk import logs_under
+from fold_engine.places import typed_path
 from fold_engine.recall.extraction import projects_at
 from fold_engine.recall.search import Scope
 from fold_engine.settings import Settings

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from attrs import frozen
 
-from fold_engine.files import cache_home
 from fold_engine.formats import DSH
 from fold_engine.formats.discovery import read_header
 from fold_engine.formats.logfile import fingerprint
+from fold_engine.places import cache_home
 from fold_engine.prices import PriceTable
 from fold_engine.runtime import codec
 from fold_engine.runtime.edition import edition

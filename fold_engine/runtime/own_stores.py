@@ -4,8 +4,9 @@ import os
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from fold_engine.files import cache_home, make_private_folder, replacing
+from fold_engine.files import make_private_folder, replacing
 from fold_engine.formats.archive import is_gone
+from fold_engine.places import cache_home
 from fold_engine.runtime.store import Store, open_store
 from fold_engine.text import digest
 

@@ -15,8 +15,8 @@ from zlib import crc32
 import lmdb
 import zstandard
 
-from fold_engine.files import locked
 from fold_engine.formats.logfile import fingerprint
+from fold_engine.locks import locked
 
 STORE_ERRORS = (OSError, lmdb.Error)
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from attrs import Factory, frozen
 
-from fold_engine.files import typed_path
+from fold_engine.places import typed_path
 from fold_engine.wording import note
 from fold_projections.activity import REMEMBERED_TURNS
 from fold_projections.core.values import option

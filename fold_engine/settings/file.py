@@ -9,7 +9,9 @@ from typing import Any
 from attrs import fields_dict
 
 from fold_engine.errors import FoldEngineError, Refused
-from fold_engine.files import data_home, locked, read_text, replacing, require_format
+from fold_engine.files import read_text, replacing, require_format
+from fold_engine.locks import locked
+from fold_engine.places import data_home
 from fold_engine.settings.definition import Settings
 from fold_engine.settings.options import (
     BadSetting,

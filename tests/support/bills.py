@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from fold_engine.files import data_home
 from fold_engine.formats.dsh.layout import session_folder
 from fold_engine.formats.homes import dsh_home
+from fold_engine.places import data_home
 from tests.support.commands import run_json
 from tests.support.script import Script, usage
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from fold_engine.files import typed_path
 from fold_engine.formats.contract import HostRules, Log
 from fold_engine.formats.findings import Report
 from fold_engine.formats.logfile import LogFile
 from fold_engine.formats.unnumbered.rows import first_record
+from fold_engine.places import typed_path
 
 AGENT = "codex"
 ROLLOUT_NAME = re.compile(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import typed_path
+from fold_engine.places import typed_path
 
 _LOG_NAME = re.compile(r"session(?:\.v([1-9]\d*))?\.jsonl(?:\.zstd)?")
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]")

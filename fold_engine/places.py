@@ -1,0 +1,29 @@
+"""Where fold-engine keeps its own files."""
+
+import os
+from pathlib import Path
+
+
+def typed_path(typed: str | Path) -> Path:
+    """As in a shell, a `~name` that is nobody's stays as it is."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
+def data_home() -> Path:
+    """The user's own files: settings, the handoff template, memory."""
+    if home := os.environ.get("FOLD_ENGINE_HOME"):
+        return typed_path(home).absolute()
+    import platformdirs
+
+    return platformdirs.user_data_path("fold-engine", appauthor=False)
+
+
+def cache_home() -> Path:
+    """Files that can be deleted at any time."""
+    if cache := os.environ.get("FOLD_ENGINE_CACHE"):
+        return typed_path(cache).absolute()
+    if os.environ.get("FOLD_ENGINE_HOME"):
+        return data_home() / "cache"
+    import platformdirs
+
+    return platformdirs.user_cache_path("fold-engine", appauthor=False)
