@@ -373,5 +373,6 @@ def test_lines_that_are_lost_moved_repeated_or_garbled_are_survived(
         for _ in range(rng.randrange(3)):
             script.records.insert(rng.randrange(len(script.records)), record)
     path = script.write(tmp_path_factory.mktemp("odd") / script.place.name)
-    path.write_bytes(data.draw(edited(path.read_bytes())))
+    garbled = data.draw(edited(path.read_bytes()))
+    path.write_bytes(garbled.decode(errors="replace").encode())  # Other encodings are refused.
     assert_survives(path, command)

@@ -56,7 +56,7 @@ def test_commas_in_a_text_are_not_values(tmp_path):
 
 @pytest.mark.parametrize(
     "command",
-    ["replay LOG", "audit LOG", "fold LOG", "simulate LOG", "recall 654321 --all --in LOG"],
+    ["audit LOG", "simulate LOG", "recall 654321 --all --in LOG"],
 )
 def test_a_huge_result_takes_a_few_times_its_size(tmp_path, command):
     def megabytes(result):

@@ -62,9 +62,11 @@ def _awkward_homes(tmp_path, monkeypatch):
     monkeypatch.setenv("FOLD_ENGINE_HOME", str(tmp_path / "张伟 Data"))
 
 
-@pytest.mark.parametrize("command", [c for c in READERS if "parquet" not in c])
-def test_a_command_reads_a_log(command):
-    run(*command_on(session(), command))
+def test_every_command_reads_a_log():
+    log = session()
+    for command in READERS:
+        if "parquet" not in command:
+            run(*command_on(log, command))
 
 
 def test_redirected_output_can_be_read():
