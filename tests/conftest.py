@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -7,6 +8,7 @@ os.environ.setdefault("FOLD_ENGINE_FREEZE", "1")
 import pytest
 from hypothesis import HealthCheck, settings
 
+gc.set_threshold(200_000)  # As the command does.
 pytest.register_assert_rewrite("tests.support")
 
 # A run in the background ignores Ctrl-C, and so would every process that a test must stop with it.
