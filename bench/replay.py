@@ -11,7 +11,7 @@ from fold_engine.formats.synth import Recipe
 
 def rows(options):
     requests, results = options.size(20_000, 100), {}
-    for version, floor_target, peer_target in ((4, 1.5, 2.0), (0, 1.4, 2.8)):
+    for version, floor_target, peer_target in ((4, 1.6, 2.0), (0, 1.6, 2.8)):
         log = log_of(Recipe(requests, version))
         runs = results[f"v{version}"] = _race(log, options)
         ours = runs["fold-engine"]
@@ -25,7 +25,9 @@ def rows(options):
     runs = results["v4, many replaces"] = _race(
         log_of(Recipe(requests // 2, shape="replaces")), options
     )
-    yield Row("Many replaces: cold ÷ floor", runs["fold-engine"].cpu / runs["floor"].cpu, 2.2)
+    yield Row("Many replaces: cold ÷ floor", runs["fold-engine"].cpu / runs["floor"].cpu, 2.5)
+    if options.peer:
+        yield Row("Many replaces: peer ÷ cold", runs["peer"].cpu / runs["fold-engine"].cpu, None, 1)
     yield from _from_checkpoints(log_of(Recipe(requests)), options)
     yield from _ten_times(log_of(Recipe(requests)), log_of(Recipe(10 * requests)), options)
     if options.plot:

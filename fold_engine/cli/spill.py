@@ -28,7 +28,10 @@ def spill() -> None:
     help="Also old folders of sessions that still exist.",
 )
 @click.option(
-    "--all", "everything", is_flag=True, help="Every folder but those of running sessions."
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Every folder but those of sessions active in the last day.",
 )
 @apply_option
 @json_option
