@@ -17,6 +17,9 @@ _OFFLINE = [
     "--disable-sync",
     "--disable-quic",
 ]
+_NO_EMULATED_GPU = ["--disable-gpu", "--disable-software-rasterizer"]
+# The shell is lightest, as it draws no toolbar. Its launcher in /usr/bin is slow to close.
+_BROWSERS = ("/usr/lib/chromium/chromium-headless-shell", "chromium", "google-chrome")
 
 
 class Server:
@@ -63,7 +66,7 @@ class Server:
 def chromium():
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which("chromium") or shutil.which("google-chrome")
+    program = next(filter(None, map(shutil.which, _BROWSERS)), None)
     require(program, "Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_OFFLINE)
+        yield playwright.chromium.launch(executable_path=program, args=_OFFLINE + _NO_EMULATED_GPU)
