@@ -19,7 +19,7 @@ def rows(options):
     with scratch() as folder:
         homes = {n: write_home(folder / f"home-{n}", n) for n in (1, usual, large)}
         for command in ("cost", "sessions"):
-            for way, flags in (("", []), (" --json", ["--json"]))[options.small :]:
+            for way, flags in (("", []), (" --json", ["--json"])):
                 runs = _warm(
                     options,
                     **{f"n{n}": partial(_in, home, command, *flags) for n, home in homes.items()},

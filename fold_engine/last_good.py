@@ -6,7 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from fold_engine.errors import FoldEngineError
+from fold_engine.errors import FoldEngineError, note_of
+from fold_engine.wording import Note
 
 T = TypeVar("T")
 
@@ -17,6 +18,14 @@ class LastGood(Generic[T]):
     def __init__(self, path: Path, load: Callable[[], T], initial: T) -> None:
         self._path, self._load, self._value = path, load, initial
         self._seen: bytes | None = None
+        self.problem: Note | None = None
+
+    def required(self) -> T:
+        """For what must not go on with old values, such as a bill."""
+        value = self.current()
+        if self.problem:
+            raise FoldEngineError(self.problem)
+        return value
 
     def current(self) -> T:
         try:
@@ -24,8 +33,11 @@ class LastGood(Generic[T]):
                 value = self._load()
                 if self._content() == data and not self._is_just_emptied():
                     self._value, self._seen = value, data
+            self.problem = None
         except (FoldEngineError, OSError) as error:
-            logging.getLogger("fold_engine").warning("%s The last good values stay.", error)
+            if self.problem != note_of(error):
+                logging.getLogger("fold_engine").warning("%s", error)
+            self.problem = note_of(error)
         return self._value
 
     def _content(self) -> bytes:

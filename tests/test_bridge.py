@@ -18,7 +18,7 @@ from tests.support.commands import STORED, run, run_json
 from tests.support.host import NO_COMPACTION, Host, wait_until, window
 from tests.support.model import HANDOFF, OVERFLOW, bash, call, lines_of, say
 
-TURNS = int(os.environ.get("FOLD_ENGINE_TURNS", 60))
+TURNS = int(os.environ.get("FOLD_ENGINE_TURNS", 200))
 
 
 @pytest.fixture(scope="module")

@@ -40,11 +40,11 @@ def bomb(piece, times):
     ],
     ids=["one-line", "long-lines", "blank-lines", "blank-frames", "plain", "dense"],
 )
-@pytest.mark.parametrize(("command", "code"), [("replay", 2), ("audit", 1)])
-def test_a_huge_line_or_frame_is_refused(tmp_path, make, said, command, code):
+@pytest.mark.parametrize("command", ["replay", "audit"])
+def test_a_huge_line_or_frame_is_refused(tmp_path, make, said, command):
     (tmp_path / "log").write_bytes(make())
     done = run_process(command, tmp_path / "log", "--json", preexec_fn=cap)
-    assert done.returncode == code, done.stderr
+    assert done.returncode == 2, done.stderr
     assert re.search(said, done.stdout + done.stderr)
 
 
@@ -56,7 +56,7 @@ def test_commas_in_a_text_are_not_values(tmp_path):
 
 @pytest.mark.parametrize(
     "command",
-    ["audit LOG", "simulate LOG", "recall 654321 --all --in LOG"],
+    ["replay LOG", "audit LOG", "fold LOG", "simulate LOG", "recall 654321 --all --in LOG"],
 )
 def test_a_huge_result_takes_a_few_times_its_size(tmp_path, command):
     def megabytes(result):

@@ -113,11 +113,11 @@ def test_signing_in_keeps_the_address_and_an_old_link_signs_nobody_out(page, tmp
         sees(page, "Compactions")
 
 
-def test_eight_tabs_follow_a_log_even_once_the_first_is_closed(page, tmp_path):
+def test_twenty_tabs_follow_a_log_even_once_the_first_is_closed(page, tmp_path):
     script = busy_session()
     with Server.of(script.write(tmp_path)) as server:
         visit(page, server)
-        tabs = [page.context.new_page() for _ in range(8)]  # A browser allows six streams.
+        tabs = [page.context.new_page() for _ in range(20)]
         for tab in tabs:
             tab.goto(f"http://127.0.0.1:{server.port}/#/session/session-1/controls")
             sees(tab, "A busy session")

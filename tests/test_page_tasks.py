@@ -13,7 +13,7 @@ from fold_engine.formats.discovery import session_id
 from fold_engine.formats.homes import dsh_home
 from fold_engine.formats.synth import Recipe, write_log
 from fold_engine.settings.file import settings_path
-from tests.support.browsing import figure, misses, press, sees, visit
+from tests.support.browsing import figure, misses, press, sees, shown_at_some_time, visit
 from tests.support.commands import run, run_json
 from tests.support.model import HANDOFF, ScriptedModel, say
 from tests.support.script import Script, busy_session, usage
@@ -123,8 +123,8 @@ def test_damage_shows_on_every_tab_and_is_repaired_and_put_back(page, host):
         visit(page, server, f"{ONE}/events")
         sees(page, "DSH will open this session")
         seq = script.emit("notes/pin", {})
-        damaged = in_home(script).read_bytes()
-        sees(page, "Stale")
+        with shown_at_some_time(page, "Stale"):
+            damaged = in_home(script).read_bytes()
         sees(page, "DSH will not open this session")
         for tab in ("context", "conversation", "cost", "simulate", "controls"):
             visit(page, server, f"{ONE}/{tab}")

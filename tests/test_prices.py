@@ -20,7 +20,7 @@ from tests.support.bills import (
     usd,
     write_prices,
 )
-from tests.support.commands import run_json, run_process
+from tests.support.commands import run, run_json, run_process
 from tests.support.script import FLASH, usage
 from tests.support.server import Server
 
@@ -101,22 +101,26 @@ def test_a_file_without_providers_holds_for_all_of_them_from_its_date_on(tmp_pat
         (price("", 1), "must name"),
     ],
 )
-def test_one_bad_entry_is_named_and_the_rest_hold(bad, complaint):
-    write_prices(price('models = ["a"]', 1), bad, price('models = ["c"]', 2))
+def test_one_bad_entry_is_named_by_its_line(bad, complaint):
+    first = price('models = ["a"]', 1)
+    write_prices(first, bad, price('models = ["c"]', 2))
 
-    (problem,) = map(str, load_prices().problems)
+    with pytest.raises(FoldEngineError, match=complaint) as refusal:
+        load_prices()
 
-    assert "prices.toml: price 2: " in problem
-    assert complaint in problem
-    assert [quoted(None, model)[0] for model in ("a", "c", FLASH)] == [1, 2, 0.15]
+    assert 0 < refusal.value.note.values["line"] - first.count("\n") <= bad.count("\n") + 1
 
 
-def test_a_file_that_is_not_toml_leaves_the_shipped_prices(tmp_path):
-    write_prices("[[price]\n")
-    done = run_process("cost", session(NOON).write(tmp_path), "--json")
-    assert json.loads(done.stdout)["total"]["usd"] == pytest.approx(CALL_USD)
-    assert b"prices.toml" in done.stderr
-    assert b"line 1" in done.stderr
+@pytest.mark.parametrize("command", ["cost", "statusline", "simulate", "savings"])
+def test_no_bill_is_worked_out_while_the_prices_cannot_be_read(tmp_path, command):
+    write_prices('[[price]]\nmodels = ["a"]\ncache_hit = 0,5\n')
+    done = run(command, session(NOON).write(tmp_path), code=2)
+    assert (done.stdout, "prices.toml" in done.stderr, "line 3" in done.stderr) == ("", True, True)
+
+
+def test_letter_case_in_a_value_is_no_error():
+    write_prices(price('models = ["A"]\npeak_days = "Workdays"\nfrom = "2026-01-01t00:00z"', 1))
+    assert quoted(None, "a")[0] == 1
 
 
 def test_an_added_price_wins_and_keeps_the_users_comments():

@@ -79,7 +79,7 @@ def test_every_reported_home_is_listed_and_opens_after_repair(tmp_path, oracle, 
 
 def test_a_preview_and_a_copy_touch_nothing(tmp_path, broken, host):
     before = files_in(dsh_home())
-    assert "Left out, seq 17" in run("repair").stdout
+    assert "Left out at seq 17" in run("repair").stdout
     (outcome,) = run_json("repair", "--output", tmp_path / "out")["sessions"]
 
     assert (files_in(dsh_home()), data_home().exists()) == (before, False)

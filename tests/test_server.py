@@ -213,7 +213,7 @@ def test_the_page_is_not_sent_again_what_it_has(tmp_path):
 
 
 def test_a_search_tells_its_progress_and_others_read_meanwhile(tmp_path):
-    write_log(tmp_path / "session.v4.jsonl.zstd", Recipe(1800, window=40_000))
+    write_log(tmp_path / "session.v4.jsonl.zstd", Recipe(2500, window=40_000))
     busy_session().write(tmp_path / "a")
     with Server.of(tmp_path) as server:
         shares = []

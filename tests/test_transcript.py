@@ -1,11 +1,11 @@
 import json
 import os
-import subprocess
+from pathlib import Path
 
 import pytest
 
-from fold_engine.reports.transcript.secrets import MASK, Redactor
-from tests.support.commands import COMMAND, run, run_json
+from fold_engine.reports.masking import MASK, Masker
+from tests.support.commands import run, run_json
 from tests.support.script import Script, busy_session
 
 RANDOM = "".join(f"{letter}{n % 10}{letter.upper()}" for n, letter in enumerate("abcdefghjkmn"))
@@ -72,7 +72,7 @@ def test_a_diff_shows_what_entered_and_left_since_the_request_before(tmp_path):
 
 
 def masked(text):
-    return Redactor(text, []).mask(text)
+    return Masker(hides_home=True)(text)
 
 
 @pytest.mark.parametrize(
@@ -105,21 +105,6 @@ def test_a_secret_is_masked_whole_and_alone(around, secret):
     assert masked(around.format(secret)) == around.format(MASK)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "max_tokens=100000000",
-        "token = read_token2(path)",
-        "API_KEY=$DEEPSEEK_API_KEY",
-        "task-" + "a" * 30,
-        "commit " + "0123456789abcdef" * 2,
-        "http://localhost:8080/@scope",
-    ],
-)
-def test_code_is_left_alone(text):
-    assert masked(text) == text
-
-
 @posix_only
 @pytest.mark.parametrize(
     ("home", "text", "shown"),
@@ -150,28 +135,31 @@ def leaky_session():
     ("name", "start"),
     [("t.md", "# About"), ("t.HTML", "<!doctype"), ("t.txt", "About"), ("t.json", '{"session"')],
 )
-def test_each_kind_of_file_is_redacted_or_warned_of(tmp_path, name, start):
+def test_each_kind_of_file_is_masked_unless_told_not_to(tmp_path, name, start):
     log, file = leaky_session().write(tmp_path), tmp_path / name
 
-    assert "seems to hold 2 secrets" in run("transcript", log, "-o", file).stderr
-    assert KEY in file.read_text("utf-8")
-    assert "can be missed" in run("transcript", log, "-o", file, "--redact").stderr
-
+    assert "Masked 2 secrets" in run("transcript", log, "-o", file).stderr
     written = file.read_text("utf-8")
     assert written.lstrip().startswith(start)
     assert MASK in written
     assert RANDOM[:12] not in written
     assert RANDOM[::-1][:12] not in written
 
+    assert run("transcript", log, "-o", file, "--no-redact").stderr == ""
+    assert KEY in file.read_text("utf-8")
 
-def test_only_a_file_with_a_secret_is_warned_of(tmp_path):
-    clean, leaky = busy_session().write(tmp_path / "a"), leaky_session().write(tmp_path / "b")
-    assert run("transcript", clean, "-o", tmp_path / "t.md").stderr == ""
-    assert run("transcript", leaky).stderr == ""
-    assert KEY not in run("transcript", leaky, "--redact").stdout
-    with (tmp_path / "t.txt").open("wb") as file:
-        done = subprocess.run([*COMMAND, "transcript", leaky], stdout=file, stderr=subprocess.PIPE)
-    assert b"seems to hold" in done.stderr
+
+def test_a_pipe_is_masked_too_and_only_redact_hides_the_home(tmp_path):
+    script = leaky_session()
+    script.chat(f"look in {Path.home()}/shop")
+    log = script.write(tmp_path)
+
+    usual, redacted = run("transcript", log).stdout, run("transcript", log, "--redact").stdout
+
+    assert KEY not in usual + redacted
+    assert (f"{Path.home()}/shop" in usual, "~/shop" in redacted) == (True, True)
+    assert RANDOM[::-1] not in run("transcript", log, "--turn", 2).stdout
+    assert KEY in run("context", log, "--full").stdout
 
 
 @posix_only

@@ -114,8 +114,10 @@ def open_closed_log(path: Path, settings: Settings) -> ClosedLog:
         raise Refused(note("format-too-old", path=path, newest=NEWEST_FORMAT, found=header.format))
     report, validator = validate_log(path)
     if validator is None or not report.resumable:
-        cause = next(finding for finding in report.findings if finding.severity == "error")
+        cause = next(f for f in report.findings if f.severity == "error" or f.code == "over-limit")
         raise Refused(note("host-would-refuse", cause.message, path=path))
+    if new := next((finding for finding in report.findings if finding.alters_context), None):
+        raise Refused(note("context-is-newer", new.message, path=path))
     if any(finding.cut_on_resume for finding in report.findings):
         raise Refused(note("tail-is-torn", path=path))
     replay = replay_log(path, OBSERVERS, validator.next_seq - 1, cache=False)

@@ -1,9 +1,13 @@
 """What a repair found, saved whole where the host never looks, and putting it back."""
 
+import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from hashlib import file_digest
+from io import BufferedReader
 from pathlib import Path
+from typing import BinaryIO, cast
 
 import cattrs
 from attrs import frozen
@@ -11,7 +15,8 @@ from attrs import frozen
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.files import make_private_folder, read_text, replacing, require_format, sync_folder
-from fold_engine.formats.dsh.branch import Branch
+from fold_engine.formats.dsh.branch import count_spoken
+from fold_engine.formats.dsh.layout import generation, newest_log
 from fold_engine.places import data_home
 from fold_engine.runtime.codec import to_json
 from fold_engine.text import digest
@@ -31,6 +36,15 @@ class Original:
 
 
 @frozen
+class Written:
+    """A log that a repair left, with `spoken` prompts and answers."""
+
+    path: str
+    sha256: str
+    spoken: int
+
+
+@frozen
 class Record:
     """One repair. `result` is the log that it left, with `spoken` prompts and answers."""
 
@@ -42,17 +56,31 @@ class Record:
     originals: tuple[Original, ...]
     undone: bool = False
     format: int = FORMAT
+    forks: tuple[Written, ...] = ()
+
+    @property
+    def written(self) -> tuple[Written, ...]:
+        return Written(self.result, self.result_sha256, self.spoken), *self.forks
 
 
-def save(files: Sequence[Path], session: str, result: Path, staged: Path) -> Path:
-    """Returns the folder. All in it is on the disk by then."""
+def save(files: Sequence[Path], session: str, staged: Mapping[Path, BinaryIO]) -> Path:
+    """Returns the folder. All in it is on the disk by then. The last of `staged` is the result."""
+    *forks, result = (Written(str(p), sha256_in(f), count_spoken(f)) for p, f in staged.items())
     now = now_ms()
-    folder = make_private_folder(_root() / f"{now}-{digest(str(result), 12)}")
+    folder = make_private_folder(_root() / f"{now}-{_suffix(result.path)}")
     try:
         originals = tuple(keep(folder, path) for path in files)
         write_record(
             folder,
-            Record(now, session, str(result), sha256_of(staged), Branch(staged).spoken, originals),
+            Record(
+                now,
+                session,
+                result.path,
+                result.sha256,
+                result.spoken,
+                originals,
+                forks=tuple(forks),
+            ),
         )
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
@@ -74,16 +102,47 @@ def write_record(folder: Path, record: Record) -> None:
         file.write(dumps(to_json(record)) + b"\n")
 
 
-def standing() -> Iterator[tuple[Path, Record]]:
-    """The repairs that have not been undone, newest first, each with its folder."""
+def standing(logs: Sequence[Path] = ()) -> Iterator[tuple[Path, Record]]:
+    """The repairs that have not been undone, newest first, each with its folder.
+
+    A record that cannot be read is passed over, unless it is about one of these `logs`.
+    """
+    suffixes = tuple(_suffix(str(log.absolute())) for log in logs)
     for path in sorted(_root().glob(f"*/{_RECORD}"), reverse=True):
         try:
-            record = cattrs.structure(loads((read_text(path) or "").encode()), Record)
-        except (ValueError, TypeError, cattrs.BaseValidationError):
-            raise FoldEngineError(note("repair-record-broken", path=path)) from None
-        require_format(path, record.format, FORMAT)
-        if not record.undone:
-            yield path.parent, record
+            if not (record := _read(path)).undone:
+                yield path.parent, record
+        except FoldEngineError as error:
+            if path.parent.name.endswith(suffixes):
+                raise
+            logging.getLogger("fold_engine").warning("%s", error)
+
+
+def of_deleted_sessions() -> list[Path]:
+    """The folders whose session has no log left, where the repair found one or where it put one."""
+    folders = []
+    for path in sorted(_root().glob(f"*/{_RECORD}")):
+        with suppress(FoldEngineError):
+            record = _read(path)
+            logs = map(Path, [w.path for w in record.written] + [o.path for o in record.originals])
+            if not any(as_it_is_now(log).exists() for log in logs if log.suffix != ".json"):
+                folders.append(path.parent)
+    return folders
+
+
+def as_it_is_now(log: Path) -> Path:
+    """The host may have upgraded it."""
+    is_named = generation(log.name) is not None and log.parent.is_dir()
+    return (is_named and newest_log(log.parent)) or log
+
+
+def _read(path: Path) -> Record:
+    try:
+        record = cattrs.structure(loads((read_text(path) or "").encode()), Record)
+    except (ValueError, TypeError, cattrs.BaseValidationError):
+        raise FoldEngineError(note("repair-record-broken", path=path)) from None
+    require_format(path, record.format, FORMAT)
+    return record
 
 
 def first_saved(folder: Path) -> Path:
@@ -100,7 +159,16 @@ def checked(folder: Path, original: Original) -> Path:
 
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()
+        return sha256_in(file)
+
+
+def sha256_in(file: BinaryIO) -> str:
+    file.seek(0)
+    return file_digest(cast(BufferedReader, file), "sha256").hexdigest()
+
+
+def _suffix(result: str) -> str:
+    return digest(result, 12)
 
 
 def _root() -> Path:

@@ -1,10 +1,12 @@
-"""Getting a session to open again: planning a repair, carrying it out, and undoing it."""
+"""Getting a session to open again: planning a repair, and carrying it out."""
 
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 from attrs import Factory, evolve, frozen
 
@@ -17,52 +19,65 @@ from fold_engine.formats import require_dsh
 from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import read_header
 from fold_engine.formats.dsh import writer
-from fold_engine.formats.dsh.audit import validate_log
+from fold_engine.formats.dsh.audit import validate, validate_log
 from fold_engine.formats.dsh.audit.homes import HomeFault, home_faults, placed
-from fold_engine.formats.dsh.branch import Branch
+from fold_engine.formats.dsh.audit.novelty import NEWER_HOST, NEWEST_TESTED_HOST
+from fold_engine.formats.dsh.branch import Branch, Losses
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
-from fold_engine.formats.dsh.layout import cache_file, generation, root_of
+from fold_engine.formats.dsh.layout import cache_file, generation, log_name, root_of
 from fold_engine.formats.dsh.lock import host_lock
-from fold_engine.formats.dsh.repair import Rewritten, rewrite
+from fold_engine.formats.dsh.repair import Fork, Options, Rewritten, forks_of, rewrite
 from fold_engine.formats.dsh.survey import Stored, Survey, stored_file
 from fold_engine.formats.findings import Report, SetAside
-from fold_engine.formats.logfile import Fingerprint, fingerprint
+from fold_engine.formats.logfile import Fingerprint, fingerprint, open_regular_file
 from fold_engine.settings import load_settings
 from fold_engine.wording import Note, note
 
 
 @frozen
 class Outcome:
-    """`opens_now` is the verdict after these `steps`, whether they were taken or only previewed."""
+    """`opens_now` is the verdict after these `steps`, whether they were taken or only previewed.
+
+    `newer_host` says why only a newer DSH opens the log. `forks` are the new sessions' logs.
+    """
 
     path: str
     repaired: bool = False
-    opens_now: bool = False
+    opens_now: bool | None = False
     steps: list[Note] = Factory(list)
     set_aside: list[SetAside] = Factory(list)
     backup: str | None = None
     result: str | None = None
     error: Note | None = None
     undone: bool = False
+    newer_host: Note | None = None
+    forks: list[str] = Factory(list)
+    prompts_lost: int = 0
+    answers_lost: int = 0
 
 
 @frozen
 class _Plan:
-    """`staged` becomes `target`. Every file in `found` is saved, and those but `target` then go."""
+    """Each of `staged` is put at its path. Every file in `found` is saved, and the rest then go."""
 
     outcome: Outcome
     session: str
     source: Path
-    staged: Path
     target: Path
+    staged: dict[Path, BinaryIO]  # The target last, so that no branch is ever missing.
     found: dict[Path, Fingerprint]
     renumbered: bool
 
 
 def repair(
-    logs: Iterable[Path], *, apply: bool = False, output: Path | None = None
+    logs: Iterable[Path],
+    *,
+    apply: bool = False,
+    output: Path | None = None,
+    downgrade: bool = False,
 ) -> list[Outcome]:
     """A log that cannot be repaired says why, and the others go on."""
+    remove_staged_leftovers()
     survey_of = cache(_surveyed)
     outcomes: list[tuple[Outcome, Survey | None]] = []
     handled: set[Path] = set()
@@ -75,8 +90,9 @@ def repair(
         try:
             if header := read_header(log):
                 require_dsh(log, header.agent)
-            with tempfile.TemporaryDirectory(prefix="fold-engine-") as folder:
-                plan = _plan(family or [stored_file(log)], survey, faults, Path(folder))
+            with ExitStack() as stack:
+                planner = _Planner(family or [stored_file(log)], survey, downgrade, stack)
+                plan = planner.plan(faults)
                 outcome = _finished(plan, apply, output) if isinstance(plan, _Plan) else plan
             handled |= {file.path for file in family}
         except (FoldEngineError, OSError) as error:
@@ -88,6 +104,12 @@ def repair(
         if s
     }
     return [_among_the_rest(outcome, left[s.root]) if s else outcome for outcome, s in outcomes]
+
+
+def remove_staged_leftovers() -> None:
+    """Earlier releases staged a repair under a name, which a kill left behind."""
+    for staged in Path(tempfile.gettempdir()).glob("fold-engine-*/staged"):
+        shutil.rmtree(staged.parent, ignore_errors=True)
 
 
 def failed(log: Path, error: FoldEngineError | OSError) -> Outcome:
@@ -119,35 +141,91 @@ def _among_the_rest(outcome: Outcome, faults: list[HomeFault]) -> Outcome:
     )
 
 
-def _plan(
-    family: list[Stored], survey: Survey | None, faults: list[HomeFault], folder: Path
-) -> _Plan | Outcome:
-    found = {file.path: fingerprint(file.path) for file in family}
-    rivals = [file for file in family if file.newest]
-    kept = rivals[0] if len(rivals) == 1 else max(rivals, key=lambda file: _weight(file, survey))
-    source, staged, home = kept.path, folder / "staged", survey.root.parent if survey else None
-    report, _ = validate_log(source, first_error_only=True)
-    is_astray = any(fault.file.path in found for fault in faults)
-    compress = survey.compressed if survey else kept.packed or kept.compressed
-    if not report.opens_now or (is_astray and kept.packed != compress):
-        done = rewrite(source, staged, home=home, compress=compress)
-        done = done if done.steps else evolve(done, steps=[note("reframed")])
-    else:
-        halves = {f.seq for f in report.findings if f.code == "lone-surrogate"}
-        if not (is_astray or halves):
-            return Outcome(str(source), opens_now=True)
-        try:
-            done = _copied(kept, staged, home, set() if is_astray else halves)
-        except Refused as refusal:
-            return Outcome(str(source), opens_now=True, error=refusal.note)
-    target = survey.proper_path(done.header) if survey else source
-    steps = [*done.steps, *_moves(source, target, family), *_cautions(done, survey)]
-    if target.exists() and not any(map(target.samefile, found)):
-        raise Refused(note("cannot-repair", note("place-taken", path=target)))
-    staying = [f.path for f in family if _is_history(f, target)]
-    found = {path: seen for path, seen in found.items() if path not in staying}
-    outcome = Outcome(str(source), False, True, steps, done.set_aside, None, str(target))
-    return _Plan(outcome, done.header["id"], source, staged, target, found, done.renumbered)
+class _Planner:
+    """For the files of one session. What it stages has no name, so a kill leaves none of it."""
+
+    def __init__(
+        self, family: list[Stored], survey: Survey | None, downgrade: bool, stack: ExitStack
+    ) -> None:
+        self._family, self._survey, self._stack = family, survey, stack
+        self._found = {file.path: fingerprint(file.path) for file in family}
+        rivals = [file for file in family if file.newest]
+        kept = rivals[0] if len(rivals) == 1 else max(rivals, key=lambda f: _weight(f, survey))
+        self._kept, self._copies = kept, [file.path for file in rivals if file is not kept]
+        compress = survey.compressed if survey else kept.packed or kept.compressed
+        self._options = Options(survey.root.parent if survey else None, compress, downgrade)
+
+    def plan(self, faults: list[HomeFault]) -> _Plan | Outcome:
+        kept, options, source = self._kept, self._options, self._kept.path
+        report, _ = validate_log(source, first_error_only=True)
+        causes = {finding.code: finding.message for finding in reversed(report.findings)}
+        newer = None if options.downgrade else causes.get(NEWER_HOST)
+        as_it_is = Outcome(str(source), opens_now=report.opens_now, newer_host=newer)
+        if limit := causes.get("over-limit"):
+            return evolve(as_it_is, error=note("cannot-repair-over-limit", limit))
+        is_astray = any(fault.file.path in self._found for fault in faults)
+        is_sound = report.resumable if newer else report.opens_now
+        staged, branch = self._stage(), None
+        if not is_sound or (is_astray and kept.packed != options.compress):
+            done = rewrite(branch := Branch(source), staged, options)
+            done = done if done.steps else evolve(done, steps=[note("reframed")])
+        else:
+            halves = {f.seq for f in report.findings if f.code == "lone-surrogate"}
+            if not is_astray and (newer or not halves):
+                return as_it_is
+            try:
+                done = _copied(kept, staged, options.home, set() if is_astray else halves)
+            except Refused as refusal:
+                return evolve(as_it_is, error=refusal.note)
+            done = evolve(done, opens_now=not newer)
+        return self._placed(done, staged, branch)
+
+    def _placed(self, done: Rewritten, staged: BinaryIO, branch: Branch | None) -> _Plan:
+        source, survey, session = self._kept.path, self._survey, done.header["id"]
+        target = survey.proper_path(done.header) if survey else source
+        if target.exists() and not any(map(target.samefile, self._found)):
+            raise Refused(note("cannot-repair", note("place-taken", path=target)))
+        copies = list(map(Branch, self._copies))
+        forks = (
+            list(forks_of(session, branch or Branch(source), copies)) if branch or copies else []
+        )
+        written = [self._stage_fork(fork) for fork in forks]
+        steps = list(done.steps)
+        for fork, (path, _, _) in zip(forks, written, strict=True):
+            counts = {"prompts": fork.prompts, "answers": fork.answers}
+            steps.append(note("kept-as-fork", session=fork.id, path=path, **counts))
+        steps += _moves(source, target, self._family, {fork.branch.path for fork in forks})
+        lost = _left_out([done.losses, *(losses for _, _, losses in written)], bool(forks))
+        newer = None if done.opens_now else note("stays-newer", version=NEWEST_TESTED_HOST)
+        outcome = Outcome(
+            str(source), False, done.opens_now, [*steps, *_cautions(done, survey)], lost,
+            result=str(target), newer_host=newer, forks=[str(path) for path, _, _ in written],
+            prompts_lost=sum(item.prompts for item in lost),
+            answers_lost=sum(item.answers for item in lost),
+        )  # fmt: skip
+        staying = [file.path for file in self._family if _is_history(file, target)]
+        found = {path: seen for path, seen in self._found.items() if path not in staying}
+        files = {path: file for path, file, _ in written} | {target: staged}
+        return _Plan(outcome, session, source, target, files, found, done.renumbered)
+
+    def _stage_fork(self, fork: Fork) -> tuple[Path, BinaryIO, Losses]:
+        done = rewrite(fork.branch, staged := self._stage(), self._options, fork)
+        name = log_name(done.header["version"], compressed=self._options.compress)
+        beside = self._kept.path.parent / fork.id / name
+        path = self._survey.proper_path(done.header) if self._survey else beside
+        # An interrupted repair may have written this very fork.
+        if path.exists() and originals.sha256_of(path) != originals.sha256_in(staged):
+            raise Refused(note("cannot-repair", note("place-taken", path=path)))
+        return path, staged, done.losses
+
+    def _stage(self) -> BinaryIO:
+        return self._stack.enter_context(tempfile.TemporaryFile())
+
+
+def _left_out(all_losses: list[Losses], has_forks: bool) -> list[SetAside]:
+    """Each once, though the branches share their start. One branch's loss is another's history."""
+    items = {repr(item): item for losses in all_losses for item in losses.items}.values()
+    return [item for item in items if not (has_forks and item.reason.code == "seqs-used-again")]
 
 
 def _weight(file: Stored, survey: Survey | None) -> tuple[object, ...]:
@@ -164,27 +242,32 @@ def _is_history(file: Stored, target: Path) -> bool:
     return is_beside and is_older and not file.newest
 
 
-def _copied(file: Stored, staged: Path, home: Path | None, halves: set[int | None]) -> Rewritten:
+def _copied(
+    file: Stored, staged: BinaryIO, home: Path | None, halves: set[int | None]
+) -> Rewritten:
     """The log's own bytes, and the events that mend any half of an emoji."""
     assert file.header
     if halves and file.version != NEWEST_FORMAT:
         raise Refused(note("emoji-in-old-format"))
-    with staged.open("wb") as new:
-        writer.copy_with(file.path, mending_records(file.path, halves) if halves else (), new)
-    report, _ = validate_log(staged, home=home) if halves else (None, None)
+    records = mending_records(file.path, halves) if halves else ()
+    with open_regular_file(file.path) as old:
+        writer.copy_with(old, records, staged)
+    report, _ = validate(staged, "", home) if halves else (None, None)
     if report and not report.opens_now:
         raise Refused(note("cannot-repair", report.findings[-1].message))
     return Rewritten(
-        file.header, [note("added-whole-emoji", count=len(halves))] * bool(halves), [], False
+        file.header, [note("added-whole-emoji", count=len(halves))] * bool(halves), Losses(), False
     )
 
 
-def _moves(source: Path, target: Path, family: list[Stored]) -> Iterator[Note]:
+def _moves(source: Path, target: Path, family: list[Stored], forked: set[Path]) -> Iterator[Note]:
     if source != target:
         yield note("moved", source=source, target=target)
     for file in family:
         if file.path != source and not _is_history(file, target):
-            yield note("saved-other-copy", path=file.path)
+            yield note(
+                "saved-forked-copy" if file.path in forked else "saved-other-copy", path=file.path
+            )
 
 
 def _cautions(done: Rewritten, survey: Survey | None) -> Iterator[Note]:
@@ -209,31 +292,33 @@ def _finished(plan: _Plan, apply: bool, output: Path | None) -> Outcome:
 
 def _write_copy(plan: _Plan, output: Path) -> Outcome:
     root = root_of(plan.source)
-    copy = output / plan.target.relative_to(root.parent if root else plan.target.parents[1])
-    if copy.exists() or (root and output.resolve().is_relative_to(root.resolve())):
-        raise Refused(note("output-taken", path=copy))
-    make_private_folder(copy.parent)
-    with replacing(copy) as file:
-        writer.copy_with(plan.staged, (), file)
-    return evolve(plan.outcome, repaired=True, result=str(copy))
+    base = root.parent if root else plan.target.parents[1]
+    copies = {output / path.relative_to(base): file for path, file in plan.staged.items()}
+    for copy in copies:
+        if copy.exists() or (root and output.resolve().is_relative_to(root.resolve())):
+            raise Refused(note("output-taken", path=copy))
+    for copy, staged in copies.items():
+        make_private_folder(copy.parent)
+        with replacing(copy) as file:
+            writer.copy_with(staged, (), file)
+    *forks, result = map(str, copies)
+    return evolve(plan.outcome, repaired=True, result=result, forks=forks)
 
 
 def _apply(plan: _Plan) -> Outcome:
     root, like = root_of(plan.source), plan.source.stat()
-    with host_lock(plan.source, plan.target, *plan.found):
+    with host_lock(plan.source, *plan.staged, *plan.found):
         is_new = plan.target.exists() and not any(map(plan.target.samefile, plan.found))
         if is_new or any(fingerprint(path) != seen for path, seen in plan.found.items()):
             raise Refused(note("log-moved-on"))
-        stale = [
-            path
-            for path in [root and cache_file(root.parent, plan.session)]
-            if path and path.is_file()
-        ]
+        cached = root and cache_file(root.parent, plan.session)
+        stale = [cached] if cached and cached.is_file() else []
         files = [plan.source, *(path for path in plan.found if path != plan.source), *stale]
-        backup = originals.save(files, plan.session, plan.target, plan.staged)
+        backup = originals.save(files, plan.session, plan.staged)
         for path in stale:
             path.unlink()
-        writer.put(plan.staged, plan.target, like)
+        for path, staged in plan.staged.items():
+            writer.put(staged, path, like)
         for path in plan.found:
             if not path.samefile(plan.target):
                 path.unlink()

@@ -17,7 +17,7 @@ from fold_engine.errors import FoldEngineError
 from fold_engine.formats.dsh.layout import log_in_home
 from fold_engine.formats.homes import dsh_home
 from fold_engine.policies import compact
-from fold_engine.reports.savings import saving_of
+from fold_engine.reports.savings import saving_in_words
 from fold_engine.settings.file import save_settings
 from fold_engine.settings.options import BadSetting, listing, option_named, options, spelled
 from fold_engine.text import plural
@@ -144,8 +144,7 @@ def _context(live: Live, typed: str) -> str:
     count = f", and {plural(len(warnings), 'warning')}" if warnings else ""
     lines = [f"{surface.gauge:,} tokens{fill}{count}. Estimated parts:", *parts, *warnings]
     with suppress(FoldEngineError):  # A session with no turn yet has no log.
-        saving = saving_of(live.prices, log_in_home(dsh_home(), live.id))
-        lines.append(str(saving.summary(live.settings.money.unit)))
+        lines.append(saving_in_words(log_in_home(dsh_home(), live.id), live.settings))
     if live.settings.compact.auto:
         lines.append(str(compact.due_note(situation)))
     if last := progress.load(live.id):

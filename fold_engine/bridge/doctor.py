@@ -14,7 +14,9 @@ from typing import Literal
 from attrs import frozen
 
 from fold_engine.actions.cache_upkeep import forget_deleted
+from fold_engine.actions.originals import of_deleted_sessions
 from fold_engine.actions.reach import newest_format_in, recent_warnings, warnings_path
+from fold_engine.actions.repair import remove_staged_leftovers
 from fold_engine.bridge.child import PROTOCOL
 from fold_engine.bridge.installer import plugin_files
 from fold_engine.errors import FoldEngineError
@@ -56,6 +58,7 @@ def examine(home: Path) -> Iterator[Check]:
         "host": _host,
         "settings": _settings,
         "cache": _cache,
+        "repairs": _repairs,
         "other plugins": _rivals,
     }
     for name, check in checks.items():
@@ -136,9 +139,10 @@ def _host(home: Path) -> tuple[Verdict, str]:
 
 
 def _settings(home: Path) -> tuple[Verdict, str]:
-    enabled, models = load_settings().live.enabled, load_prices().models
-    detail = f"{plural(len(models), 'priced model')}, {len(journal.read().entries)} memories"
-    if not enabled:
+    settings, models = load_settings(), load_prices().models
+    memories = plural(len(journal.read().entries), "memory note")
+    detail = f"{plural(len(models), 'priced model')}, {memories}, money in {settings.money.unit[0]}"
+    if not settings.live.enabled:
         return "warning", "live.enabled is off, so the bridge does nothing"
     return "ok", detail
 
@@ -149,6 +153,17 @@ def _cache(home: Path) -> tuple[Verdict, str]:
     with tempfile.TemporaryFile(dir=folder):
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     return "ok", f"{size_text(size)} in {folder}, which is safe to delete"
+
+
+def _repairs(home: Path) -> tuple[Verdict, str]:
+    remove_staged_leftovers()
+    if not (folders := of_deleted_sessions()):
+        return "ok", "no saved original belongs to a deleted session"
+    listed = "".join(f"\n{'':8}{folder}" for folder in folders)
+    return "warning", (
+        f"these hold originals of deleted sessions; `fold-engine repair --prune --apply` "
+        f"deletes them:{listed}"
+    )
 
 
 def _rivals(home: Path) -> tuple[Verdict, str]:

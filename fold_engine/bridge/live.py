@@ -64,7 +64,8 @@ class Mirror:
     def _take(self, row: Json) -> None:
         for finding in self.validator.check(row):
             # A newer host knows more event types than we do.
-            if finding.severity == "error" and finding.code != "unknown-event":
+            is_broken = finding.severity == "error" and finding.code != "unknown-event"
+            if is_broken or finding.alters_context:
                 self.doubt = self.doubt or note("rule-broken", finding.message, seq=finding.seq)
         if not self.doubt:
             self.fold.feed([decode(row)])

@@ -8,12 +8,11 @@ from typing import Any
 from attrs import frozen
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.prices import load_prices
 from fold_engine.recall import journal
 from fold_engine.recall.original import original_page
 from fold_engine.recall.scopes import one_log
 from fold_engine.recall.search import Hit, Scope, grep, search
-from fold_engine.reports.savings import saving_of
+from fold_engine.reports.savings import saving_in_words
 from fold_engine.runtime.replay import replay_log
 from fold_engine.settings import Settings
 from fold_engine.settings.options import listing
@@ -141,7 +140,7 @@ def _status(given: Arguments, scope: Scope, settings: Settings) -> str:
     replay = replay_log(one_log(scope, given.session), [FOLD_INDEX, LEDGER])
     folds, ledger = replay.view(FOLD_INDEX).folds, replay.view(LEDGER).totals
     memories = sum(map(scope.projects.hold, journal.read().entries.values()))
-    saved = saving_of(load_prices(), replay.path).summary(settings.money.unit)
+    saved = saving_in_words(replay.path, settings)
     return (
         f"{replay.header.id}: about {replay.surface.gauge} tokens in a window of "
         f"{replay.surface.route.window or 'unknown size'}, with {len(folds)} folded results and "

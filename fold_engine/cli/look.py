@@ -11,6 +11,7 @@ from fold_engine.cli.options import (
     json_option,
     only_option,
     projection_option,
+    refuse_with,
     workers_options,
 )
 from fold_engine.cli.output import print_json, progress_bar, readable, tell, warn
@@ -120,6 +121,7 @@ def context(
         previous_request,
     )
 
+    refuse_with("--diff or --from", diff or since is not None, {"--full": full})
     path, cache = find_log(session, agents), not no_cache
     with progress_bar("Replaying") as progress:
         at = chosen_seq(path, at, turn, step, cache=cache)
@@ -151,6 +153,8 @@ def demo(serve: bool, port: int, as_json: bool) -> None:
     """Replay a generated session. Needs no DSH."""
     from fold_engine.formats.synth import Recipe, growing_log, temporary_log
 
+    refuse_with("--serve", serve, {"--json": as_json})
+    refuse_with("a demo without --serve", not serve, {"--port": port})
     if serve:
         from fold_engine.cli.serve import run_server
 

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
@@ -34,11 +34,23 @@ projection_option = click.option(
     metavar="MODULE:NAME",
     help="Also fold this projection: yours, or one by name. Repeatable.",
 )
+redact_option = click.option(
+    "--redact/--no-redact",
+    default=None,
+    help="Also hide your home path; or mask nothing.  [default: mask secrets]",
+)
 prices_option = click.option(
     "--prices",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A price table to lay over the shipped one and your own.",
 )
+
+
+def refuse_with(option: str, is_given: object, others: Mapping[str, object]) -> None:
+    """An option that would have no effect beside this one is an error, and never ignored."""
+    for other, value in others.items():
+        if is_given and value:
+            raise click.UsageError(f"{other} does not go with {option}.")
 
 
 def workers_options(command: Callable[..., T]) -> Callable[..., T]:
@@ -50,6 +62,7 @@ def workers_options(command: Callable[..., T]) -> Callable[..., T]:
     def wrapper(*args: Any, jobs: int | None, cluster: str | None, **kwargs: Any) -> T:
         from fold_engine.runtime.many import Workers
 
+        refuse_with("--cluster", cluster, {"--jobs": jobs})
         return command(*args, workers=Workers(jobs, cluster), **kwargs)
 
     return wrapper

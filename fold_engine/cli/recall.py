@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from fold_engine.actions.cache_upkeep import forget_deleted
-from fold_engine.cli.options import AGENT_CHOICE, agent_option, json_option
+from fold_engine.cli.options import AGENT_CHOICE, agent_option, json_option, refuse_with
 from fold_engine.cli.output import print_json, progress_bar, say, tell
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats import DSH
@@ -52,12 +52,16 @@ def recall(
     words = " ".join(query).strip()
     if bool(words) + bool(needle) + (seq is not None) != 1:
         raise FoldEngineError("Give words to search for, or --grep TEXT, or --seq N.")
+    refuse_with("--seq", seq is not None, {"--all": everything})
+    refuse_with("a search", seq is None, {"--line": line > 1})
     scope = scope_of(where, load_settings(), agents)
     if seq is not None:
         return _show_original(one_log(scope), seq, line, limit or PAGE_LINES, as_json)
     with progress_bar("Indexing") as watch:
         if needle:
-            hits = list(islice(grep(needle, scope.logs, watch), limit or PAGE_LINES))
+            hits = list(
+                islice(grep(needle, scope.logs, watch, everything=everything), limit or PAGE_LINES)
+            )
         else:
             hits = search(words, scope, limit=limit or 10, everything=everything, watch=watch)
     forget_deleted(scope.logs)
@@ -65,7 +69,7 @@ def recall(
         return print_json({"hits": to_json(hits)})
     from fold_engine.cli.render.recall import show_hits
 
-    return show_hits(hits, everything or bool(needle))
+    return show_hits(hits, everything)
 
 
 @click.command()
@@ -102,6 +106,7 @@ def mcp(path: str | None, everywhere: bool, agent: str) -> None:
     """Offer recall to a model over MCP, for PATH or this folder's project."""
     from fold_engine.bridge.mcp import serve_mcp
 
+    refuse_with("PATH", path, {"--everywhere": everywhere})
     scope_for = (
         partial(scope_of, path) if path or everywhere else partial(project_scope, Path.cwd())
     )

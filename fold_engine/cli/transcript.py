@@ -1,17 +1,13 @@
 """transcript."""
 
-import os
 import re
-import stat
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from fold_engine.cli.options import agent_option, json_option
+from fold_engine.cli.options import agent_option, json_option, redact_option, refuse_with
 from fold_engine.cli.output import json_text, progress_bar, tell
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import writing_through
@@ -49,7 +45,7 @@ _KINDS = {".html": "html", ".htm": "html", ".txt": "text", ".json": "json"}
 )
 @click.option("--errors", is_flag=True, help="Only failures and retries.")
 @click.option("--full", is_flag=True, help="Shorten nothing in the terminal.")
-@click.option("--redact", is_flag=True, help="Mask keys, tokens and your home path, for sharing.")
+@redact_option
 @agent_option
 @json_option
 def transcript(
@@ -60,14 +56,15 @@ def transcript(
     tools: tuple[str, ...],
     errors: bool,
     full: bool,
-    redact: bool,
+    redact: bool | None,
     agents: Agents,
     as_json: bool,
 ) -> None:
     """Read a whole session, with what each compaction or prune hid."""
     from fold_engine.reports.transcript import documents
-    from fold_engine.reports.transcript.entries import Filter, entries_of
+    from fold_engine.reports.transcript.entries import Filter, entries_of, masked, masker_for
 
+    refuse_with("--json", as_json, {"--format": kind})
     chosen = Filter(_turn_range(turns) if turns else None, tools, errors)
     with progress_bar("Replaying") as progress:
         replay = replay_or_salvage(find_log(session, agents), [CAPTION], progress=progress)
@@ -75,13 +72,10 @@ def transcript(
     entries = _warn_if_empty(entries_of(replay, chosen))
     if output and read_header(output):
         raise FoldEngineError(f"{output}: this is a session log. Name another file.")
-    redactor = None
-    if redact or output or _stdout_is_a_file():
-        from fold_engine.reports.transcript.secrets import Redactor
-
-        redactor = Redactor(title, entries_of(replay, chosen))
-        if redact:
-            title, entries = redactor.mask(title), map(redactor.masked, entries)
+    mask = None
+    if redact is not False:
+        mask = masker_for(replay, hides_home=bool(redact))
+        title, entries = mask(title), (masked(entry, mask) for entry in entries)
     kind = (
         "json"
         if as_json
@@ -107,17 +101,11 @@ def transcript(
     else:
         for part in parts:
             click.echo(part if kind == "text" else part.encode(), nl=False)
-    secrets = plural(redactor.found if redactor else 0, "secret")
-    if redact:
-        tell(f"Masked {secrets}. Some can be missed: read it before you share it.")
-    elif redactor and redactor.found:
-        tell(f"warning: {output or 'the file'} seems to hold {secrets}. Mask with --redact.")
-
-
-def _stdout_is_a_file() -> bool:
-    with suppress(OSError, ValueError):
-        return stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
-    return False
+    if mask and (mask.count or redact):
+        tell(
+            f"Masked {plural(mask.count, 'secret')}. Some can be missed: read it before you share "
+            "it. --no-redact gives the exact text."
+        )
 
 
 def _warn_if_empty(entries: Iterable["Entry"]) -> Iterator["Entry"]:

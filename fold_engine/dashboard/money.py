@@ -62,7 +62,6 @@ async def cost(request: Request) -> Json:
         "titles": {log.entry.header.id: log.entry.caption.title for log in logs},
         "keys": {log.entry.header.id: keys.get(log.entry.path) for log in logs},
         "zone": str(period.zone or datetime.now().astimezone().tzname()),
-        "price_problems": to_json(prices.problems),
         "currency": settings.money.unit,
     }
 

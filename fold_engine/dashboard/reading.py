@@ -6,7 +6,7 @@ from starlette.requests import Request
 
 from fold_engine.dashboard.web import apart, hub_of, json_route, number, session_of
 from fold_engine.reports.transcript import documents
-from fold_engine.reports.transcript.entries import Filter, entries_of
+from fold_engine.reports.transcript.entries import Filter, entries_of, masked, masker_for
 from fold_engine.reports.transcript.pages import Page, page_of
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.replay import replay_or_salvage
@@ -24,9 +24,9 @@ async def page(request: Request) -> Json:
 
 
 async def document(request: Request) -> Json:
-    """`secrets` were masked if that was asked for, and otherwise seem to be in the text."""
+    """Secrets are masked unless `redact` is `no`. Any other value hides the home path too."""
     query, path = request.query_params, session_of(request).path
-    choices = (query.get("format") == "html", bool(query.get("redact")))
+    choices = (query.get("format") == "html", query.get("redact", "").lower())
     return await apart(hub_of(request).reporting, _document, path, *choices)
 
 
@@ -34,16 +34,14 @@ def _page(path: Path, chosen: Filter, number: int | None, seq: int | None) -> Pa
     return page_of(entries_of(replay_or_salvage(path, ()), chosen), number, seq)
 
 
-def _document(path: Path, as_html: bool, redact: bool) -> Json:
-    from fold_engine.reports.transcript.secrets import Redactor
-
+def _document(path: Path, as_html: bool, redact: str) -> Json:
     replay = replay_or_salvage(path, [CAPTION])
     title, entries = replay.view(CAPTION).title or replay.header.id, entries_of(replay, Filter())
-    redactor = Redactor(title, entries_of(replay, Filter()))
-    if redact:
-        title, entries = redactor.mask(title), map(redactor.masked, entries)
+    mask = None if redact in ("no", "false", "0") else masker_for(replay, hides_home=bool(redact))
+    if mask:
+        title, entries = mask(title), (masked(entry, mask) for entry in entries)
     text = "".join((documents.html if as_html else documents.markdown)(title, entries))
-    return {"text": text, "secrets": redactor.found}
+    return {"text": text, "secrets": mask.count if mask else 0}
 
 
 ROUTES = [

@@ -22,6 +22,7 @@ _GROUP_BYTES = 1 << 16
 _GROUP_OUTPUT_BYTES = 1 << 22
 _FEED_BYTES = 1 << 11  # At most 64 MiB comes out of one feed.
 _UP_TO_A_VALUE = re.compile(rb'(?:"(?:[^"\\]++|\\.?)*+"?|[^",\[{]++)*+.?', re.DOTALL)
+SKIPPED_LINE = b"\0\n"  # Stands for a line that is over a limit.
 _END_MARK = bytes(64)
 _END_FRAME = zstandard.compress(_END_MARK)
 
@@ -30,6 +31,10 @@ class BadBytes(ValueError):
     def __init__(self, offset: int, why: Note) -> None:
         super().__init__(why)
         self.offset, self.note = offset, why
+
+
+class OverLimit(BadBytes):
+    """More than we read. The log's own agent may well read it."""
 
 
 @record
@@ -59,9 +64,9 @@ def is_compressed(file: BinaryIO) -> bool:
     return magic == MAGIC or magic[1:] == b"\x2a\x4d\x18"  # The latter starts a skippable frame.
 
 
-def plain_blocks(file: BinaryIO, offset: int) -> Iterator[Block]:
+def plain_blocks(file: BinaryIO, offset: int, *, skip: bool = False) -> Iterator[Block]:
     file.seek(offset)
-    splitter = LineSplitter()
+    splitter = LineSplitter(skip=skip)
     while data := file.read(_GROUP_BYTES * 2):
         if lines := splitter.feed(data, offset):
             end = file.tell() - splitter.pending
@@ -71,7 +76,7 @@ def plain_blocks(file: BinaryIO, offset: int) -> Iterator[Block]:
         yield Block(offset, None, [], torn=True)
 
 
-def zstd_blocks(file: BinaryIO, offset: int) -> Iterator[Block]:
+def zstd_blocks(file: BinaryIO, offset: int, *, skip: bool = False) -> Iterator[Block]:
     decompressor = zstandard.ZstdDecompressor()
     # One buffer for every group: a fresh one each time costs a tenth of a replay in page faults.
     scratch = memoryview(mmap.mmap(-1, _GROUP_OUTPUT_BYTES))
@@ -84,7 +89,9 @@ def zstd_blocks(file: BinaryIO, offset: int) -> Iterator[Block]:
         if size > 0 and (lines := _whole_frames(decompressor, data[:size], scratch)) is not None:
             yield Block(offset, offset + size, lines)
             offset += size
-        elif (end := (yield from _frames_to_line_end(decompressor, file, offset))) is not None:
+        elif (
+            end := (yield from _frames_to_line_end(decompressor, file, offset, skip))
+        ) is not None:
             offset = end
         else:
             return
@@ -105,7 +112,7 @@ def frame_pieces(
         position += len(data)
         size += len(content)
         if size > max(MAX_LINE_BYTES, (position - offset) * MAX_FRAME_EXPANSION):
-            raise BadBytes(offset, note("frame-expands", times=MAX_FRAME_EXPANSION))
+            raise OverLimit(offset, note("frame-expands", times=MAX_FRAME_EXPANSION))
         if stream.eof:
             yield Piece(content, position - len(stream.unused_data))
         elif content:
@@ -113,11 +120,15 @@ def frame_pieces(
 
 
 class LineSplitter:
-    """Cuts a stream at the byte `\\n`, holding back a line that has not ended yet."""
+    """Cuts a stream at the byte `\\n`, holding back a line that has not ended yet.
 
-    def __init__(self) -> None:
+    With `skip`, a line that is over a limit becomes `SKIPPED_LINE`, and `skipped` says why.
+    """
+
+    def __init__(self, *, skip: bool = False) -> None:
         self._parts: list[bytes] = []
-        self.pending = 0
+        self._skip, self.pending = skip, 0
+        self.skipped: Note | None = None
 
     @property
     def has_partial_line(self) -> bool:
@@ -125,20 +136,28 @@ class LineSplitter:
 
     def feed(self, data: bytes, offset: int) -> list[bytes]:
         if len(data) >= _GROUP_BYTES and data.count(b"\n") * _LEAST_MEAN_LINE_BYTES > len(data):
-            raise BadBytes(offset, note("lines-too-short"))
+            raise OverLimit(offset, note("lines-too-short"))
         lines = io.BytesIO(data).readlines()
-        if lines and self.pending + len(lines[0]) > MAX_LINE_BYTES:
-            raise BadBytes(offset, note("line-too-long", mib=MAX_LINE_BYTES >> 20))
+        is_too_long = bool(lines) and self.pending + len(lines[0]) > MAX_LINE_BYTES
+        if is_too_long:
+            self._exceeded(offset, note("line-too-long", mib=MAX_LINE_BYTES >> 20))
+            self._parts = [SKIPPED_LINE]
         rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
         if lines and self._parts:
-            lines[0] = b"".join([*self._parts, lines[0]])
+            lines[0] = SKIPPED_LINE if is_too_long else b"".join([*self._parts, lines[0]])
             self._parts, self.pending = [], 0
         if lines and len(lines[0]) + len(data) > MAX_LINE_VALUES and any(map(_is_dense, lines)):
-            raise BadBytes(offset, note("line-too-dense", most=MAX_LINE_VALUES))
+            self._exceeded(offset, note("line-too-dense", most=MAX_LINE_VALUES))
+            lines = [SKIPPED_LINE if _is_dense(line) else line for line in lines]
         if rest:
             self._parts.append(rest)
             self.pending += len(rest)
         return lines
+
+    def _exceeded(self, offset: int, why: Note) -> None:
+        if not self._skip:
+            raise OverLimit(offset, why)
+        self.skipped = why
 
 
 def _is_dense(line: bytes) -> bool:
@@ -168,10 +187,10 @@ def _whole_frames(
 
 
 def _frames_to_line_end(
-    decompressor: zstandard.ZstdDecompressor, file: BinaryIO, start: int
+    decompressor: zstandard.ZstdDecompressor, file: BinaryIO, start: int, skip: bool
 ) -> Generator[Block, None, int | None]:
     """The careful path, for huge, torn or damaged frames. Returns where it stopped, if not torn."""
-    splitter = LineSplitter()
+    splitter = LineSplitter(skip=skip)
     offset: int | None = start
     while offset is not None:
         frame, offset = offset, None

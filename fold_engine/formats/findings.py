@@ -26,6 +26,7 @@ class Finding:
     offset: int | None = None
     plugin: str | None = None
     cut_on_resume: bool = False  # The host drops the log from here on.
+    alters_context: bool = False  # A newer host's doing, whose effect we cannot know.
 
 
 @frozen
@@ -36,7 +37,7 @@ class Report:
     id: str | None
     format: int | None
     events: int
-    resumable: bool | None  # None for another agent's log.
+    resumable: bool | None  # None for another agent's log, and for one that is over our limits.
     opens_now: bool | None
     findings: list[Finding]
     agent: str = "dsh"
@@ -48,6 +49,8 @@ class SetAside:
     row: int | None = None
     first_seq: int | None = None
     last_seq: int | None = None
+    prompts: int = 0
+    answers: int = 0
 
 
 @frozen

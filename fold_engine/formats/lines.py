@@ -1,13 +1,17 @@
 """One line's JSON, unless it is JSON that no agent writes."""
 
 import json
+import re
 from math import isinf
 from typing import Any
 
 import orjson
 
 from fold_engine.wording import Note, note
-from fold_projections.core.jsontext import loads
+from fold_projections.core.jsontext import MAX_DEPTH, TooDeep, loads
+
+# No valid JSON holds this: inside a string, the quote would be escaped.
+_BETWEEN_RECORDS = re.compile(rb'(?<=\})\r?(?=\{"\w+":)')
 
 
 class Altered(ValueError):
@@ -40,3 +44,16 @@ def alteration(line: bytes) -> Note | None:
     except ValueError as error:
         return error.note if isinstance(error, Altered) else None
     return None
+
+
+def too_deep(line: bytes) -> Note | None:
+    try:
+        loads(line)
+    except ValueError as error:
+        return note("line-too-deep", most=MAX_DEPTH) if isinstance(error, TooDeep) else None
+    return None
+
+
+def records_in(line: bytes) -> list[bytes]:
+    """One, unless the newline between some was lost."""
+    return _BETWEEN_RECORDS.split(line) if b"}{" in line or b"}\r{" in line else [line]

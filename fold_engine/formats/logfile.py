@@ -69,9 +69,11 @@ class LogFile:
         lines = (line for block in self.blocks() for line in block.lines)
         return next((line for line in lines if line.removeprefix(BOM_UTF8).strip()), b"")
 
-    def blocks(self, offset: int = 0) -> Iterator[Block]:
+    def blocks(self, offset: int = 0, *, skip: bool = False) -> Iterator[Block]:
         try:
-            yield from (zstd_blocks if self.compressed else plain_blocks)(self.stream, offset)
+            yield from (zstd_blocks if self.compressed else plain_blocks)(
+                self.stream, offset, skip=skip
+            )
         except BadBytes as error:
             raise BadLog.at(self.path, "byte", error.offset, error.note) from None
 

@@ -17,6 +17,8 @@ from fold_engine.wording import note
 EVERY_AGENT: Agents = tuple(AGENTS)
 
 _EXPORT_NAME = re.compile(r"dsh-session-.*\.zip")
+_LOG_ENDINGS = (".jsonl", ".jsonl.zst", ".jsonl.zstd")
+_UNREAD_ENDINGS = (".jsonl.gz", ".jsonl.xz", ".jsonl.bz2")
 _SKIPPED = ("node_modules", ".git")
 _STORE_NAMES = ("sessions.sqlite", "sessions.sqlite3", "sessions.db")
 
@@ -36,12 +38,18 @@ def logs_under(folder: Path, agents: Agents = EVERY_AGENT) -> list[Path]:
 def searched(folder: Path, agents: Agents = EVERY_AGENT) -> list[Path]:
     """As `logs_under`. A store that we cannot read must not pass for an empty one."""
     logs = logs_under(folder, agents)
-    for store in (place / name for place in (folder, folder / "sessions") for name in _STORE_NAMES):
+    for store in (place / name for place in _store_places(folder) for name in _STORE_NAMES):
         if store.is_file():
             if not logs:
                 raise FoldEngineError(note("sqlite-store", path=store))
-            _logger.warning("%s", note("sqlite-store", path=store))
+            _logger.warning("%s", note("sqlite-store-beside", path=store))
     return logs
+
+
+def _store_places(folder: Path) -> list[Path]:
+    """A newer DSH imports the logs into `.segments`, and leaves them as they were."""
+    roots = [folder, folder / "sessions", *(p for p in folder.parents[:2] if p.name == "sessions")]
+    return [place for root in roots for place in (root, root / ".segments")]
 
 
 def logs_in(folder: Path, names: Sequence[str], agents: Agents = EVERY_AGENT) -> list[Path]:
@@ -50,7 +58,12 @@ def logs_in(folder: Path, names: Sequence[str], agents: Agents = EVERY_AGENT) ->
         return logs
     others = [agent for agent in agents if agent != DSH]
     logs = [log for agent in others for log in format_named(agent).logs_in(folder, names)]
-    unclaimed = sorted({n for n in names if n.endswith(".jsonl")} - {log.name for log in logs})
+    twins = {f"{name}.zst" for name in names}  # Codex is compressing or resuming such a one.
+    found = {name for name in names if name.endswith(_LOG_ENDINGS)} - twins
+    unclaimed = sorted(found - {log.name for log in logs})
+    for name in names if others else ():
+        if name.endswith(_UNREAD_ENDINGS):
+            _logger.warning("%s", note("compression-unknown", path=folder / name))
     logs += [
         folder / name for name in unclaimed if others and _agent_holding(folder / name) in others
     ]

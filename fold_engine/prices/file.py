@@ -1,6 +1,5 @@
 """The shipped price table, and the user's own on top of it."""
 
-import logging
 import re
 import tomllib
 from collections.abc import Iterator
@@ -33,17 +32,9 @@ def prices_path() -> Path:
 
 
 def load_prices(extra: Path | None = None) -> PriceTable:
-    """What is wrong in the user's file is named and passed over. `extra` must hold some price."""
-    problems: list[Note] = []
-    layers = [_tariffs(prices_path(), problems)]
-    if extra:
-        known = len(problems)
-        layers.append(_tariffs(extra, problems))
-        if problems[known:] and not layers[-1]:
-            raise FoldEngineError(problems[known])
-    for problem in problems:
-        logging.getLogger("fold_engine").warning("%s", note("price-passed-over", problem))
-    return PriceTable(*layers, shipped=_tariffs(_SHIPPED, problems), problems=problems)
+    """Raises for any fault in a user's file, since a bill at other prices would be wrong."""
+    layers = [_tariffs(path) for path in (prices_path(), extra) if path]
+    return PriceTable(*layers, shipped=_tariffs(_SHIPPED))
 
 
 def own_prices() -> list[dict[str, Any]]:
@@ -92,17 +83,24 @@ class _BadPrice(ValueError):
     pass
 
 
-def _tariffs(path: Path, problems: list[Note]) -> list[Tariff]:
+def _tariffs(path: Path) -> list[Tariff]:
     tariffs: list[Tariff] = []
-    try:
-        for number, entry in enumerate(_entries(path), 1):
-            try:
-                tariffs += list(_entry(entry))
-            except _BadPrice as error:
-                problems.append(note("bad-price", error.args[0], path=path, number=number))
-    except FoldEngineError as error:
-        problems.append(error.note)
+    for index, entry in enumerate(_entries(path)):
+        try:
+            tariffs += _entry(entry)
+        except _BadPrice as error:
+            why: Note = error.args[0]
+            line = _line_of(read_text(path) or "", index, why.values.get("key"))
+            raise FoldEngineError(note("bad-price", why, path=path, line=line)) from None
     return tariffs
+
+
+def _line_of(text: str, index: int, key: str | None) -> int:
+    """Of this key in the entry with this index, or else of that entry's heading."""
+    starts = [found.end() for found in re.finditer(r"(?m)^[ \t]*\[\[", text)]
+    start, stop = [*starts[index : index + 2], len(text), len(text)][:2]
+    found = re.compile(rf"(?m)^[ \t]*{re.escape(key or '[[')}\s*=").search(text, start, stop)
+    return text.count("\n", 0, found.end() if found else start if starts else 0) + 1
 
 
 def _entries(path: Path) -> list[dict[str, Any]]:
@@ -125,7 +123,7 @@ def _entry(entry: dict[str, Any]) -> Iterator[Tariff]:
     for key in _NUMBERS:
         if type(entry.get(key)) not in (int, float) or not 0 <= entry[key] < _ABSURD:
             raise _BadPrice(note("price-not-a-number", key=key))
-    if entry["peak_days"] not in ("all", "workdays"):
+    if (days := plain_name(str(entry["peak_days"]))) not in ("all", "workdays"):
         raise _BadPrice(note("price-misfit", key="peak_days", example='"all", "workdays"'))
     providers = [plain_name(name) for name in _texts(entry, "provider")]
     models = [plain_name(name) for name in _texts(entry, "models")]
@@ -137,9 +135,7 @@ def _entry(entry: dict[str, Any]) -> Iterator[Tariff]:
     since = _moment(entry["from"]) if "from" in entry else -inf
     any_provider: list[str | None] = [None]
     for model, provider in product(models or [EVERY_MODEL], providers or any_provider):
-        yield Tariff(
-            model, since, rates, minutes, factor, entry["peak_days"] == "workdays", provider
-        )
+        yield Tariff(model, since, rates, minutes, factor, days == "workdays", provider)
 
 
 def _texts(entry: dict[str, Any], key: str) -> list[str]:
@@ -159,7 +155,7 @@ def _minutes(hours: str) -> list[range]:
 
 def _moment(value: object) -> float:
     try:
-        moment = datetime.fromisoformat(str(value))
+        moment = datetime.fromisoformat(str(value).upper())
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
     except (ValueError, OverflowError):
         raise _BadPrice(note("price-misfit", key="from", example="2026-09-01T08:00:00Z")) from None

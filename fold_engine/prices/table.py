@@ -1,6 +1,6 @@
 """Which tariff prices a call: the user's, the shipped one for DeepSeek, or another maker's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 
 from attrs import frozen
@@ -10,12 +10,12 @@ from fold_engine.prices import makers
 from fold_engine.prices.memo import installation
 from fold_engine.prices.tariffs import EVERY_MODEL, Rates, Tariff, plain_name
 from fold_engine.text import digest
-from fold_engine.wording import Note
 from fold_projections.billing import UNKNOWN_MODEL
 
 _DEEPSEEK = "deepseek"
 # What hosts call the makers' own APIs, where genai-prices has another name for them.
 _OWN_APIS = {
+    "deepseek-account": _DEEPSEEK,
     "deepseek-official": _DEEPSEEK,
     "gemini": "google",
     "moonshot": "moonshotai",
@@ -45,11 +45,9 @@ class PriceTable:
         self,
         *layers: Iterable[Tariff],
         shipped: Iterable[Tariff] = (),
-        problems: Sequence[Note] = (),
     ) -> None:
         self._layers, self._shipped = [list(layer) for layer in layers], list(shipped)
         self._histories: dict[tuple[str | None, str | None], list[_History]] = {}
-        self.problems = problems
 
     @cached_property
     def digest(self) -> str:

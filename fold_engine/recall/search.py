@@ -117,12 +117,14 @@ def _memories(query: str, scope: Scope) -> tuple[list[Entry], list[Entry]]:
     return [entries[n] for n in allowed if fits(n)], [entries[n] for n in allowed if not fits(n)]
 
 
-def grep(needle: str, logs: Sequence[Path], watch: Watcher | None = None) -> Iterator[Hit]:
-    """Lines of hidden originals, newest first. `needle` is plain text, so it cannot hang."""
+def grep(
+    needle: str, logs: Sequence[Path], watch: Watcher | None = None, *, everything: bool = False
+) -> Iterator[Hit]:
+    """Lines of hidden originals, or of `everything`, newest first. `needle` is plain text."""
 
     def hidden(index: Index) -> tuple[dict[int, Indexed], list[Document]]:
         sources = index_logs(index, logs, watch)
-        return sources, index.find(sources, "hidden")
+        return sources, index.find(sources, "hidden >= ?", not everything)
 
     (sources, documents), lowered = with_index(hidden), composed(needle).lower()
     for source, group in groupby(_each_once(documents), lambda document: document.source):

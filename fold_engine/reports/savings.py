@@ -9,11 +9,12 @@ from pathlib import Path
 
 from attrs import frozen
 
+from fold_engine.errors import FoldEngineError
 from fold_engine.formats import DSH
 from fold_engine.formats.discovery import read_header
 from fold_engine.formats.logfile import fingerprint
 from fold_engine.places import cache_home
-from fold_engine.prices import PriceTable
+from fold_engine.prices import PriceTable, load_prices
 from fold_engine.runtime import codec
 from fold_engine.runtime.edition import edition
 from fold_engine.runtime.store import STORE_ERRORS, open_store
@@ -72,6 +73,14 @@ def total_of(rows: Sequence[Saving]) -> Saving:
         sum(row.unpriced_calls for row in rows),
         tuple(sorted({provider for row in rows for provider in row.assumed_for})),
     )
+
+
+def saving_in_words(path: Path, settings: Settings) -> str:
+    """Or why it cannot be given."""
+    try:
+        return str(saving_of(load_prices(), path).summary(settings.money.unit))
+    except FoldEngineError as error:
+        return str(error)
 
 
 def saving_of(prices: PriceTable, path: Path) -> Saving:

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from attrs import Factory, frozen
 
+from fold_engine.errors import FoldEngineError
 from fold_engine.places import typed_path
 from fold_engine.wording import note
 from fold_projections.activity import REMEMBERED_TURNS
@@ -27,14 +28,16 @@ class Logs:
 @frozen
 class Money:
     currency: str = option("USD", "The currency to show costs in, such as CNY. It needs its rate.")
-    per_usd: float = option(
-        0.0, "How much of that currency one US dollar is. 0 shows dollars.", 0, _MANY
-    )
+    per_usd: float = option(0.0, "How much of that currency one US dollar is.", 0, _MANY)
 
     @property
     def unit(self) -> tuple[str, float]:
-        name = self.currency.strip().upper()
-        return (name, self.per_usd) if self.per_usd and name not in ("", "USD") else ("USD", 1)
+        """Raises while the rate is missing, since dollars must not pass for another currency."""
+        if (name := self.currency.strip().upper()) in ("", "USD"):
+            return "USD", 1
+        if not self.per_usd:
+            raise FoldEngineError(note("currency-without-rate", currency=name))
+        return name, self.per_usd
 
 
 @frozen

@@ -50,6 +50,8 @@ class Option:
 
     def check(self, value: Any) -> Any:
         """The value as the settings hold it."""
+        if self.kind == "choice" and type(value) is str and value.lower() in self.choices:
+            return value.lower()
         fits = {
             "switch": type(value) is bool,
             "integer": type(value) is int,

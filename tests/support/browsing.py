@@ -44,3 +44,20 @@ def sees(page, words):
 
 def misses(page, words):
     expect(page.locator("body")).not_to_contain_text(words, use_inner_text=True)
+
+
+@contextmanager
+def shown_at_some_time(page, words):
+    """For a state that passes by itself, and may be gone before anyone looks."""
+    page.evaluate(
+        """words => {
+            delete document.body.dataset.shown
+            const look = () => document.body.textContent.includes(words)
+                && (document.body.dataset.shown = words)
+            new MutationObserver(look).observe(
+                document.body, { childList: true, characterData: true, subtree: true })
+        }""",
+        words,
+    )
+    yield
+    expect(page.locator("body")).to_have_attribute("data-shown", words)

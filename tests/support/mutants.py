@@ -64,6 +64,38 @@ def _break_replace(rng, rows):
         row["surfaceOp"][rng.choice(["startSeq", "endSeq"])] = rng.randrange(index)
 
 
+_NEW_EVENTS = [
+    ("team/mode", {"enabled": True}),
+    ("workspace-root/change", {"cwd": "/work/tree"}),
+    ("tool/progress", {"share": 0.5}),
+    ("sandbox/mode", {"mode": "container"}),
+    ("subagent/catalog", {"version": 1, "childId": "c", "childCreatedAt": 1, "mode": "remote"}),
+    (
+        "subagent/catalog",
+        {"version": 3, "childId": "c", "childCreatedAt": 1, "mode": "continuable", "name": "ada"},
+    ),
+]
+
+
+def _add_novelty(rng, rows, index):
+    """What a newer host might write: well formed, and unknown to the runtime that we have."""
+    row, how = rows[index], rng.choice(["event", "event", "field", "field", "word", "header"])
+    if how == "event":
+        kind, data = rng.choice(_NEW_EVENTS)
+        at = rng.choice([i for i, other in enumerate(rows) if other["type"] == "turn/end"]) + 1
+        rows.insert(at, {"type": kind, "seq": -1, "time": rows[at - 1]["time"], "data": data})
+        _renumber(rows)
+        return kind
+    if how == "header":
+        rows[0] |= rng.choice([{"origin": "side"}, {"workspace": "w-1"}])
+    elif how == "field" and "surfaceOp" not in row:
+        rng.choice([row, row["data"]])["trace"] = "t-1"
+    else:
+        header = next(other for other in rows if other["type"] == "request/header")
+        header["data"]["reason"] = "handover"
+    return how
+
+
 def mutate(rows, seed, path):
     """Write one mutant of `rows` to `path`, and describe it."""
     rng, rows = Random(seed), deepcopy(rows)
@@ -83,6 +115,8 @@ def mutate(rows, seed, path):
             "stop",
         ]
     )
+    if rows[0]["version"] == 4 and rng.random() < 0.2:
+        how = "novelty"
     if any("seq0" in row for row in rows):
         how = rng.choice(["cut", "corrupt", "stop", "remove", "retype"])
     kind = rng.choice(sorted({row["type"] for row in rows[1:-1]}))
@@ -108,6 +142,8 @@ def mutate(rows, seed, path):
             detail = f"{detail}={holder[detail]!r}"
     elif how == "replace":
         _break_replace(rng, rows)
+    elif how == "novelty":
+        detail = _add_novelty(rng, rows, index)
     elif how == "stop":
         del rows[index + 1 :]
     data = bytearray(write_rows(path, rows).read_bytes())

@@ -77,13 +77,21 @@ def _trial(damage, path, refusals):
         )
 
     original, before, problems = files_in(path), refusals(), []
-    for report in ours("audit"):
+    reports, downgrade = ours("audit"), []
+    if "novelty" in damage and not all(report["resumable"] for report in reports):
+        problems.append("a novelty is called damage")
+    if any(f["code"] == "newer-host" for report in reports for f in report["findings"]):
+        downgrade = ["--downgrade"]
+        if all(report["resumable"] for report in reports):
+            ours("repair", "--apply")
+            problems += ["a newer host's log is rewritten"] * (files_in(path) != original)
+    for report in reports:
         refusal = before.get(Path(report["path"]).parent.name, "it lies in no session's folder")
         if report["opens_now"] and refusal:
             problems.append(f"falsely opens: {refusal}")
         elif not (report["opens_now"] or refusal):
             problems.append(f"too strict: {report['findings'][0]['message']}")
-    outcomes, opened = ours("repair", "--apply"), not any(before.values())
+    outcomes, opened = ours("repair", "--apply", *downgrade), not any(before.values())
     if (mended := files_in(path)) != original:
         if opened and not all(mended.get(p, b"").startswith(original[p]) for p in original):
             problems.append("rewritten though it opened")

@@ -1,5 +1,6 @@
 """An audit's findings, and what a salvage set aside."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from rich.text import Text
@@ -19,13 +20,20 @@ def show_audit(reports: Sequence[Report]) -> None:
             show(
                 heading(report.path, _verdict(report)), *map(_finding, report.findings), wrap=False
             )
-    broken = sum(report.opens_now is False for report in reports)
-    warned = sum(report.opens_now is not False and bool(report.findings) for report in reports)
-    healthy = len(reports) - broken - warned
-    counts = f"{healthy} healthy, {warned} with warnings, {broken} that will not open"
-    show(heading(plural(len(reports), "session"), counts))
-    if broken:
+    counts = Counter(map(_state, reports))
+    states = ["healthy", "with warnings", "that will not open", *sorted(counts)]
+    summary = ", ".join(f"{counts[state]} {state}" for state in dict.fromkeys(states))
+    show(heading(plural(len(reports), "session"), summary))
+    if counts["that will not open"]:
         show("`fold-engine repair` with the same PATH previews a repair.")
+
+
+def _state(report: Report) -> str:
+    if any(finding.severity == "error" for finding in report.findings):
+        return "that will not open"
+    if report.opens_now is False:
+        return "from a newer DSH"
+    return "with warnings" if any(f.severity != "info" for f in report.findings) else "healthy"
 
 
 def _verdict(report: Report) -> str:
@@ -33,6 +41,8 @@ def _verdict(report: Report) -> str:
         return f"only {NAMES[report.agent]} can say whether it resumes"
     if report.opens_now:
         return "opens"
+    if _state(report) == "from a newer DSH":
+        return "opens in the DSH that wrote it"
     is_only_too_old = report.resumable and any(f.code == "upgrade-refused" for f in report.findings)
     return "will not open in the current DSH" + ", though the one that wrote it would" * bool(
         is_only_too_old

@@ -14,8 +14,8 @@ _LOSSES_SHOWN = 12
 
 def show_repairs(outcomes: Sequence[Outcome], *, undo: bool) -> None:
     for outcome in outcomes:
-        if outcome.steps or outcome.error:
-            lines = (Text.assemble("  ", line) for line in _lines(outcome))
+        if outcome.steps or outcome.error or outcome.newer_host:
+            lines = (Text.assemble("  ", line) for line in _lines(outcome, undo))
             show(heading(outcome.path, _verdict(outcome, undo)), *lines, wrap=False)
     done = sum(outcome.repaired or outcome.undone for outcome in outcomes)
     planned = sum(bool(outcome.steps) for outcome in outcomes) - done
@@ -41,14 +41,24 @@ def _verdict(outcome: Outcome, undo: bool) -> str:
         return "not put back" if undo else "not repaired"
     if undo:
         return "put back" if outcome.undone else "can be put back"
+    if not outcome.steps:
+        return "sound, and left as it is"
     return "repaired" if outcome.repaired else "can be repaired"
 
 
-def _lines(outcome: Outcome) -> Iterator[Text]:
+def _lines(outcome: Outcome, undo: bool) -> Iterator[Text]:
     yield from (Text(one_line(str(step))) for step in outcome.steps)
     yield from (Text(_loss(item), "yellow") for item in outcome.set_aside[:_LOSSES_SHOWN])
     if (more := len(outcome.set_aside) - _LOSSES_SHOWN) > 0:
         yield Text(f"And {more} more, which --json lists.", "yellow")
+    if outcome.prompts_lost or outcome.answers_lost:
+        lost = _spoken(outcome.prompts_lost, outcome.answers_lost)
+        yield Text(f"In all it leaves out {lost}, which cannot be read or placed.", "yellow")
+    elif outcome.steps and not undo:
+        yield Text("Every prompt and answer in the log is kept.", "green")
+    if outcome.newer_host:
+        said = outcome.newer_host.statement.removesuffix(".")
+        yield Text(one_line(f"{said[:1].upper()}{said[1:]}. --downgrade makes it open there."))
     if outcome.error:
         yield Text(one_line(str(outcome.error)), "red")
     if outcome.repaired:
@@ -61,7 +71,12 @@ def _lines(outcome: Outcome) -> Iterator[Text]:
 
 
 def _loss(item: SetAside) -> str:
-    first, last = item.first_seq, item.last_seq
-    seqs = f"seq {first}" if first == last else f"seqs {first} to {last}"
-    place = f", {seqs}" if first is not None else f", row {item.row}" if item.row else ""
-    return one_line(f"Left out{place}: {item.reason.statement}.")
+    what = _spoken(item.prompts, item.answers)
+    place = f"at seq {item.first_seq}" if item.first_seq is not None else f"at row {item.row}"
+    parts = ["Left out", what, place if item.first_seq is not None or item.row else ""]
+    return one_line(f"{' '.join(parts).strip()}: {item.reason.statement}.")
+
+
+def _spoken(prompts: int, answers: int) -> str:
+    counts = {"prompt": prompts, "answer": answers}
+    return " and ".join(plural(count, noun) for noun, count in counts.items() if count)

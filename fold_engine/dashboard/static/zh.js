@@ -189,7 +189,6 @@ export default {
   'Format': '格式',
   'Mask keys, tokens and my home folder': '遮盖密钥、令牌和我的主目录',
   'Secrets masked: {0}. Some can be missed, so read it before you share it.': '已遮盖 {0} 处机密。可能有遗漏，分享前请先通读。',
-  'This file seems to hold secrets: {0}.': '此文件似乎含有 {0} 处机密。',
   'Save the whole conversation': '保存整个对话',
   'Download': '下载',
   'That is already there.': '这条记忆已经存在。',
@@ -295,7 +294,7 @@ export default {
   'Only the output of commands and searches that succeed, or files and reports too.': '仅限成功的命令和搜索的输出，或也包括文件和报告。',
   'Whose sessions the commands that only report read, unless told.': '只读命令默认读取哪个 Agent 的会话。',
   'The currency to show costs in, such as CNY. It needs its rate.': '显示费用所用的货币，如 CNY。需要同时设置汇率。',
-  'How much of that currency one US dollar is. 0 shows dollars.': '一美元折合多少该货币。0 表示显示美元。',
+  'How much of that currency one US dollar is.': '一美元折合多少该货币。',
   'What a day may cost, in the currency shown. 0 means no limit.': '每日预算，以显示的货币计。0 表示不限。',
   'What a calendar month may cost. 0 means no limit.': '每个自然月的预算。0 表示不限。',
   'Fold only results longer than this.': '只折叠超过此长度的结果。',
@@ -370,4 +369,5 @@ export default {
   'Left out: {0}': '舍弃：{0}',
   'With 0 hours it never cuts.': '设为 0 小时则从不截断。',
   'your settings': '你的设置',
+  'Nothing is masked in this file.': '此文件未做任何遮盖。',
 }

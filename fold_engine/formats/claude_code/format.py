@@ -12,7 +12,9 @@ from fold_engine.formats.unnumbered.rows import first_record
 from fold_engine.places import typed_path
 
 AGENT = "claude"
-LOG_NAME = re.compile(r"(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|agent-[\w-]+)\.jsonl")
+LOG_NAME = re.compile(
+    r"(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|agent-[\w-]+)\.jsonl(?:\.zstd?)?"
+)
 
 # A log does not give the window. At 200,000 tokens, real sessions compacted near 167,000.
 RULES = HostRules(ratio=1, headroom_tokens=33_000, keep_ratio=0, summary_tokens=4000)
@@ -39,10 +41,14 @@ def logs_in(folder: Path, names: Sequence[str]) -> list[Path]:
     return [folder / name for name in names if LOG_NAME.fullmatch(name)]
 
 
+def stem_of(log: Path) -> str:
+    return re.sub(r"\.jsonl(?:\.zstd?)?$", "", log.name)
+
+
 def relatives(log: Path) -> list[Path]:
     """Version 2.0 put subagents beside their parent, and later ones in a folder of its name."""
     project = next((folder for folder in log.parents[:5] if folder.parent.name == "projects"), None)
-    return [project or log.with_suffix("")]
+    return [project or log.with_name(stem_of(log))]
 
 
 def recognises(file: LogFile) -> bool:

@@ -7,7 +7,7 @@ from itertools import islice
 from attrs import evolve
 
 from fold_engine.formats.claude_code import records
-from fold_engine.formats.claude_code.format import AGENT, LOG_NAME
+from fold_engine.formats.claude_code.format import AGENT, LOG_NAME, stem_of
 from fold_engine.formats.claude_code.teller import ClaudeTeller
 from fold_engine.formats.contract import Index, Wants
 from fold_engine.formats.logfile import LogFile
@@ -33,7 +33,7 @@ class ClaudeLog(UnnumberedLog):
     parts = staticmethod(records.parts_in)
 
     def __init__(self, file: LogFile) -> None:
-        self.file, stem = file, file.path.stem
+        self.file, stem = file, stem_of(file.path)
         rows = islice(self.rows(), _BOOKKEEPING_ROWS)
         first = next((row.record for row in rows if "uuid" in row.record), {})
         logged, agent = text(first.get("sessionId")), text(first.get("agentId"))

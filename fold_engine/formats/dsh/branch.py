@@ -1,20 +1,23 @@
-"""The rows of a damaged log that make up its one real history, in their right order.
+"""The rows of a damaged log that make up one history, in their right order.
 
-Rows fall into runs of consecutive seqs. The history is the last run and those that lead up to it.
+Rows fall into runs of consecutive seqs. A branch is one run and those that lead up to it. The
+session goes on with the last run's.
 """
 
 import re
 from collections.abc import Iterator
+from copy import copy
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from attrs import define, evolve
 
-from fold_engine.formats.dsh.frames import Damage, Line, every_line
+from fold_engine.formats.dsh.frames import Damage, Line, every_record
 from fold_engine.formats.findings import SetAside
+from fold_engine.formats.lines import too_deep
 from fold_engine.formats.logfile import open_regular_file
-from fold_engine.wording import note
+from fold_engine.wording import Note, note
 from fold_projections.core.jsontext import Json, loads_or_none
 
 _ROW_START = re.compile(rb'\{"type":"([^"\\]*)","seq":(\d{1,15}),')
@@ -30,12 +33,20 @@ class Losses:
     def __init__(self) -> None:
         self.items: list[SetAside] = []
         self.lost = False
+        self.prompts = self.answers = 0
+        self.over_limit: Note | None = None
 
     def add(self, item: SetAside, *, lost: bool = True) -> None:
         self.lost |= lost
+        self.prompts, self.answers = self.prompts + item.prompts, self.answers + item.answers
         last = self.items[-1] if self.items else None
         if last and last.reason == item.reason and last.last_seq == (item.first_seq or 0) - 1:
-            self.items[-1] = evolve(last, last_seq=item.last_seq)
+            self.items[-1] = evolve(
+                last,
+                last_seq=item.last_seq,
+                prompts=last.prompts + item.prompts,
+                answers=last.answers + item.answers,
+            )
         elif len(self.items) < _MAX_NOTES:
             self.items.append(item)
 
@@ -79,9 +90,21 @@ def row_of(line: bytes) -> Json | None:
     return row if type(row) is dict else None
 
 
+def spoken_in(kind: object, data: Any = None) -> tuple[int, int]:
+    """Whether a row is a prompt, and whether an answer. One with no readable source is a prompt."""
+    source = data.get("source") if type(data) is dict else None
+    is_typed = type(source) is not dict or source.get("kind") == "user"
+    return int(kind == "user/message" and is_typed), int(kind == "assistant/message")
+
+
+def count_spoken(file: BinaryIO) -> int:
+    return sum(span_of(line.data)[2] for line in every_record(file) if isinstance(line, Line))
+
+
 class Branch:
     def __init__(self, path: Path) -> None:
-        self._path, self._damage = path, list[tuple[SetAside, bool]]()
+        self.path, self._damage = path, list[tuple[SetAside, bool]]()
+        self._over_limit: Note | None = None
         self._runs = _realigned(self._read_runs())
         self._chain = _chain(self._runs)
 
@@ -94,6 +117,15 @@ class Branch:
     def is_rearranged(self) -> bool:
         firsts = [run.first for run in self._chain]
         return firsts != sorted(firsts) or any(run.shift for run in self._chain)
+
+    def others(self) -> Iterator["Branch"]:
+        """Those that end in a run whose prompts or answers this one leaves out, longest first."""
+        kept = {run.first: run.stop for run in self._chain}
+        tips = (run for run in self._runs if run.last_spoken >= kept.get(run.first, 0))
+        for tip in sorted(tips, key=lambda run: -run.stop):
+            other = copy(self)
+            other._chain = _ending_in(tip, [run for run in self._runs if run is not tip])
+            yield other
 
     def rows(self, losses: Losses) -> Iterator[tuple[Json, int, Line]]:
         """Each with its right seq."""
@@ -110,14 +142,17 @@ class Branch:
                     if row and row.keys() & {"seq", "seq0", "data"}:
                         yield row, seq, line
                         seq += width(row)
-                    elif _ROW_START.match(line.data):
-                        losses.add(SetAside(note("row-not-event"), place, seq, seq))
+                    elif start := _ROW_START.match(line.data):
+                        spoken = spoken_in(start[1].decode(errors="replace"))
+                        losses.add(SetAside(note("row-not-event"), place, seq, seq, *spoken))
+                        losses.over_limit = losses.over_limit or too_deep(line.data)
                         seq += 1
                 if place >= run.last:
                     break
             expected = seq
 
     def _tell(self, losses: Losses) -> None:
+        losses.over_limit = self._over_limit
         for item, lost in self._damage:
             losses.add(item, lost=lost)
         kept = {run.first: run.stop for run in self._chain}
@@ -131,20 +166,23 @@ class Branch:
                 )
 
     def _lines(self) -> Iterator[Line]:
-        with open_regular_file(self._path) as file:
-            yield from (x for x in every_line(file, unverified=True) if isinstance(x, Line))
+        with open_regular_file(self.path) as file:
+            yield from (x for x in every_record(file) if isinstance(x, Line))
 
     def _read_runs(self) -> list[_Run]:
         runs: list[_Run] = []
-        with open_regular_file(self._path) as file:
-            for line in every_line(file, unverified=True):
+        with open_regular_file(self.path) as file:
+            for line in every_record(file):
                 if isinstance(line, Damage):
+                    if line.code == "over-limit":
+                        self._over_limit = line.note
                     why = note("at-byte", line.note, offset=line.offset)
                     self._note(SetAside(why), lost=line.code != "torn-tail")
                     continue
                 seq, count, is_spoken = span_of(line.data)
                 if not count:
                     if line.number > 1 and line.data.strip():
+                        self._over_limit = self._over_limit or too_deep(line.data)
                         self._note(SetAside(note("row-not-event"), line.number), lost=False)
                     continue
                 if not runs or seq not in (None, runs[-1].stop):
@@ -174,8 +212,12 @@ def _chain(runs: list[_Run]) -> list[_Run]:
     unused = runs[:]
     while len(unused) > 1 and not unused[-1].spoken and _is_stale(unused[-1], unused[:-1]):
         unused.pop()
-    chain = [unused.pop()] if unused else []
-    while chain and chain[-1].start and (before := _leading_to(chain[-1], unused)):
+    return _ending_in(unused.pop(), unused) if unused else []
+
+
+def _ending_in(tip: _Run, unused: list[_Run]) -> list[_Run]:
+    chain = [tip]
+    while chain[-1].start and (before := _leading_to(chain[-1], unused)):
         unused.remove(before)
         chain.append(evolve(before, stop=min(before.stop, chain[-1].start)))
     chain.reverse()

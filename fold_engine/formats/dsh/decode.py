@@ -34,6 +34,7 @@ from fold_projections.core.tokens import (
 
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 
+_HUMAN_SOURCES = ("user", "im", "user-question-reply")
 _MAX_COUNT = 2**53 - 1  # As far as JavaScript counts.
 
 # Takes the record, and what the event's `raw` should give: the record, or its unparsed line.
@@ -61,7 +62,7 @@ def _message(row: Json, raw: Json | bytes) -> e.Event:
         category, tokens = "system", system_tokens(blocks)
     elif row["type"] == "developer/message":
         tokens = tokens if blocks else 0
-    elif name == "user":
+    elif name in _HUMAN_SOURCES:
         category = "human"
     elif name in ("compact-checkpoint", "compact"):
         category = "summary"
@@ -238,6 +239,17 @@ def _end_seed(row: Json, raw: Json | bytes) -> e.Event:
     return e.EndSeed(row["type"], row["seq"], row["time"], raw, inherited)
 
 
+def _unmetered_call(row: Json, raw: Json | bytes) -> e.Event:
+    """The log says that a model was asked, and not what that cost."""
+    return e.SideCall(row["type"], row["seq"], row["time"], raw, None, None, None)
+
+
+def _folder_change(row: Json, raw: Json | bytes) -> e.Event:
+    if cwd := _text(_object(row["data"]).get("cwd")):
+        return e.FolderChange(row["type"], row["seq"], row["time"], raw, cwd)
+    return untyped(row, raw)
+
+
 def _title(row: Json, raw: Json | bytes) -> e.Event:
     return e.Title(row["type"], row["seq"], row["time"], raw, str(row["data"]["title"]))
 
@@ -340,6 +352,9 @@ DECODERS: dict[str, tuple[Decoder, tuple[type[e.Event], ...]]] = {
     "image/offload": (_image_offload, (e.ImageOffload,)),
     "session/end-seed": (_end_seed, (e.EndSeed,)),
     "session/title": (_title, (e.Title,)),
+    "web/deepseek-search-llm-request": (_unmetered_call, (e.SideCall,)),
+    "working-directory/change": (_folder_change, (e.FolderChange, e.Event)),
+    "workspace-root/change": (_folder_change, (e.FolderChange, e.Event)),
     # The names in very early v0 logs.
     "steering/message": (_message, (e.Message,)),
     "compact/start": (_compaction_start, (e.CompactionStart,)),

@@ -12,12 +12,15 @@ from attrs import frozen
 from fold_engine.formats.blocks import (
     MAGIC,
     MAX_LINE_BYTES,
+    SKIPPED_LINE,
     BadBytes,
     LineSplitter,
+    OverLimit,
     Piece,
     frame_pieces,
     is_compressed,
 )
+from fold_engine.formats.lines import records_in
 from fold_engine.wording import Note, note
 from fold_projections.core.values import record
 
@@ -38,35 +41,55 @@ class Line:
 
 @frozen
 class Damage:
-    code: Literal["torn-tail", "bad-frame"]
+    code: Literal["torn-tail", "bad-frame", "over-limit"]
     offset: int
     note: Note
     fatal: bool
 
 
-def every_line(file: BinaryIO, *, unverified: bool = False) -> Iterator[Line | Damage]:
-    """With `unverified`, also what a damaged frame still unzips to, which may be garbled."""
-    return _framed(file, unverified) if is_compressed(file) else _plain(file)
+def every_line(file: BinaryIO) -> Iterator[Line | Damage]:
+    """As the host reads them."""
+    return _framed(file, False) if is_compressed(file) else _plain(file, False)
 
 
-def _plain(file: BinaryIO) -> Iterator[Line | Damage]:
-    splitter, numbers, offset = LineSplitter(), count(1), 0
+def every_record(file: BinaryIO) -> Iterator[Line | Damage]:
+    """All that can be had, each under a number of its own.
+
+    That includes records that share a line, and what a damaged frame still unzips to, which may
+    be garbled.
+    """
+    numbers = count(1)
+    for line in _framed(file, True) if is_compressed(file) else _plain(file, True):
+        if isinstance(line, Damage):
+            yield line
+        else:
+            yield from (Line(r, next(numbers), line.offset, False) for r in records_in(line.data))
+
+
+def _plain(file: BinaryIO, unverified: bool) -> Iterator[Line | Damage]:
+    splitter, numbers, offset = LineSplitter(skip=unverified), count(1), 0
     file.seek(0)
     try:
         while data := file.read(_CHUNK_BYTES):
             for line in splitter.feed(data, offset):
-                yield Line(line, next(numbers), offset, False)
+                yield _unless_skipped(Line(line, next(numbers), offset, False), splitter)
                 offset += len(line)
-    except BadBytes as error:
-        yield Damage("bad-frame", offset, error.note, True)
+    except OverLimit as error:
+        yield Damage("over-limit", offset, error.note, True)
         return
     if splitter.pending:
         yield Damage("torn-tail", offset, note("line-unfinished"), False)
 
 
+def _unless_skipped(line: Line, splitter: LineSplitter) -> Line | Damage:
+    if line.data is SKIPPED_LINE and splitter.skipped:
+        return Damage("over-limit", line.offset, splitter.skipped, True)
+    return line
+
+
 def _framed(file: BinaryIO, unverified: bool) -> Iterator[Line | Damage]:
     decompressor = zstandard.ZstdDecompressor()
-    splitter = LineSplitter()
+    splitter = LineSplitter(skip=unverified)
     numbers = count(1)
     size, offset = file.seek(0, 2), 0
     while offset < size:
@@ -85,7 +108,10 @@ def _framed(file: BinaryIO, unverified: bool) -> Iterator[Line | Damage]:
             for piece in chain(held, pieces):
                 offset = piece.end or size
                 for line in splitter.feed(piece.data, frame):
-                    yield Line(line, next(numbers), frame, True)
+                    yield _unless_skipped(Line(line, next(numbers), frame, True), splitter)
+        except OverLimit as error:
+            yield Damage("over-limit", frame, error.note, True)
+            splitter, offset = LineSplitter(skip=unverified), _next_frame(file, frame + 1) or size
         except BadBytes as error:
             following = _next_frame(file, frame + 1)
             if _is_cut(file, frame, size):
@@ -94,14 +120,17 @@ def _framed(file: BinaryIO, unverified: bool) -> Iterator[Line | Damage]:
                 yield Damage("torn-tail", frame, note("frame-torn"), False)
                 if not (unverified and following):
                     return
-                splitter, offset = LineSplitter(), following  # The frame's size was what broke.
+                splitter, offset = (
+                    LineSplitter(skip=unverified),
+                    following,
+                )  # The frame's size was what broke.
                 continue
             yield Damage("bad-frame", frame, error.note, True)
             if unverified and offset == frame:
                 pieces = frame_pieces(decompressor, _unchecked(file, frame, following or size), 0)
                 lines = _whole_lines(splitter, pieces, frame)
                 yield from (Line(line, next(numbers), frame, False) for line in lines)
-            splitter, offset = LineSplitter(), following or size
+            splitter, offset = LineSplitter(skip=unverified), following or size
     if splitter.pending:
         yield Damage("torn-tail", frame, note("record-torn"), True)
 

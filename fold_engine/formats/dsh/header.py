@@ -9,6 +9,7 @@ from fold_projections.core.events import Header
 from fold_projections.core.jsontext import Json, loads, loads_or_none
 
 NEWEST_FORMAT = 4
+RETIRED_FIELDS = frozenset(("sandboxMode", "approvalPolicy"))
 
 
 def is_header(line: bytes) -> bool:

@@ -28,22 +28,21 @@ def newer_generation(log: Path, version: int) -> Path | None:
 
 def append(log: Path, records: Sequence[Json]) -> None:
     """Call under `host_lock`. Not in place, because the host applies part of a torn frame."""
-    with _in_place_of(log, log.stat()) as new:
-        copy_with(log, records, new)
+    with _in_place_of(log, log.stat()) as new, open_regular_file(log) as old:
+        copy_with(old, records, new)
 
 
-def copy_with(log: Path, records: Sequence[Json], new: BinaryIO) -> None:
+def copy_with(old: BinaryIO, records: Sequence[Json], new: BinaryIO) -> None:
     lines = b"".join([dumps(record) + b"\n" for record in records])
-    with open_regular_file(log) as old:
-        compressed = is_compressed(old)
-        old.seek(0)
-        shutil.copyfileobj(old, new)
+    compressed = is_compressed(old)
+    old.seek(0)
+    shutil.copyfileobj(old, new)
     if lines:
         compressor = zstandard.ZstdCompressor(write_checksum=True)
         new.write(compressor.compress(lines) if compressed else lines)
 
 
-def put(source: Path, target: Path, like: os.stat_result) -> None:
+def put(source: BinaryIO, target: Path, like: os.stat_result) -> None:
     """Call under `host_lock`. `target` is the old file or the whole new one, whatever happens."""
     make_folder_like(target.parent, like)
     with _in_place_of(target, like) as new:

@@ -8,6 +8,7 @@ from attrs import evolve, frozen
 from fold_engine.formats.calls import command_of
 from fold_engine.formats.contract import Messages
 from fold_engine.formats.discovery import subagents_of
+from fold_engine.reports.masking import Masker, secrets_in
 from fold_engine.runtime.replay import Replay, source_of
 from fold_engine.runtime.runner import Runner
 from fold_engine.wording import Note, note
@@ -182,3 +183,15 @@ def _tool_run(call: e.ToolCall | None, result: e.ToolResult | None) -> Entry:
         (Aside(str(note("told-arguments")), call.arguments),) if call else (),
         name, bool(result and result.error), duration,
     )  # fmt: skip
+
+
+def masker_for(replay: Replay, *, hides_home: bool = False) -> Masker:
+    """It knows the secrets of the whole session, whatever part of that is shown."""
+    entries = entries_of(replay, Filter(with_hidden=False))
+    texts = (text for entry in entries for text in (entry.text, *(a.text for a in entry.asides)))
+    return Masker(set(secrets_in(texts)), hides_home=hides_home)
+
+
+def masked(entry: Entry, mask: Masker) -> Entry:
+    asides = tuple(Aside(mask(aside.title), mask(aside.text)) for aside in entry.asides)
+    return evolve(entry, title=mask(entry.title), text=mask(entry.text), asides=asides)

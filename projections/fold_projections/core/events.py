@@ -163,8 +163,15 @@ class SideCall(Event):
     """A model call that is billed to this session, and whose answer is not in its context."""
 
     model: str | None
-    usage: Usage
+    usage: Usage | None
     call_key: str | None
+
+
+@record
+class FolderChange(Event):
+    """Tools work in this folder from here on."""
+
+    cwd: str
 
 
 @record

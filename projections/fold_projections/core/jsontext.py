@@ -7,7 +7,13 @@ import orjson
 
 Json = dict[str, Any]
 
-_TOO_DEEP = "nested more than 1,024 deep"  # orjson's own limit.
+
+MAX_DEPTH = 1024  # orjson's own limit.
+
+
+class TooDeep(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"nested more than {MAX_DEPTH:,} deep")
 
 
 def loads(text: bytes) -> Any:
@@ -16,12 +22,12 @@ def loads(text: bytes) -> Any:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
         if "depth" in error.msg or "recursion" in error.msg:
-            raise ValueError(_TOO_DEEP) from None
+            raise TooDeep() from None
     try:
         # Node reads bytes that are not UTF-8 as U+FFFD too.
         return json.loads(text.decode(errors="replace"), parse_int=_integer, parse_constant=_refuse)
     except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
+        raise TooDeep() from None
 
 
 def loads_or_none(text: bytes) -> Any:

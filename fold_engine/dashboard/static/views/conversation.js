@@ -164,14 +164,14 @@ function downloadCard(id) {
   const result = h('', { role: 'status' })
   const save = () =>
     report(result, async () => {
-      const query = queryOf({ format: format.value, redact: redact.input.checked })
+      const query = queryOf({ format: format.value, redact: redact.input.checked ? 'yes' : 'no' })
       const { text, secrets } = await api(`${sessionPath(id)}/document?${query}`)
       download(`${id}.${format.value}`, text)
       if (redact.input.checked)
         return note(
           t('Secrets masked: {0}. Some can be missed, so read it before you share it.', secrets),
         )
-      return secrets > 0 && h('p.warning', t('This file seems to hold secrets: {0}.', secrets))
+      return h('p.warning', t('Nothing is masked in this file.'))
     })
   return card(
     t('Save the whole conversation'),

@@ -9,13 +9,11 @@ from attrs import evolve, frozen
 from fold_engine.formats.dsh.audit.faults import advice
 from fold_engine.formats.dsh.audit.schema import header_shape
 from fold_engine.formats.dsh.audit.shapes import misfit
-from fold_engine.formats.dsh.header import NEWEST_FORMAT
+from fold_engine.formats.dsh.header import NEWEST_FORMAT, RETIRED_FIELDS
 from fold_engine.formats.dsh.layout import generation, root_of
 from fold_engine.formats.dsh.survey import Stored, Survey
 from fold_engine.formats.findings import Finding, Report
 from fold_engine.wording import Note, note
-
-_RETIRED_FIELDS = {"sandboxMode", "approvalPolicy"}
 
 
 @frozen
@@ -50,7 +48,7 @@ def placed(report: Report, faults: list[HomeFault]) -> Report:
         why = note("home-blocked" if stops else "home-unlisted", worst.why)
         mend = note("advice-home-blocked", path=worst.file.path)
         findings.append(Finding("home-blocked", "error" if stops else "warning", None, why, mend))
-    opens = report.opens_now and all(finding.severity != "error" for finding in findings)
+    opens = False if any(f.severity == "error" for f in findings) else report.opens_now
     return evolve(report, opens_now=opens, findings=[*report.findings, *findings])
 
 
@@ -79,7 +77,7 @@ def _faults_of(file: Stored, survey: Survey) -> Iterator[HomeFault]:
         return
     elif file.packed != file.compressed and path.stat().st_size:
         yield HomeFault(file, "misnamed", note("name-hides-packing", path=path), False)
-    elif header and (retired := _RETIRED_FIELDS & header.keys()):
+    elif header and (retired := RETIRED_FIELDS & header.keys()):
         yield HomeFault(file, "bad-header", note("header-retired", path=path, field=min(retired)))
     elif header and file.version not in (None, generation(path.name)):
         yield HomeFault(file, "misnamed", note("name-disagrees", path=path, version=file.version))

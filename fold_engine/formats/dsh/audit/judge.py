@@ -11,7 +11,9 @@ from typing import Any, BinaryIO
 import orjson
 from attrs import evolve
 
+from fold_engine.formats.dsh.audit import novelty
 from fold_engine.formats.dsh.audit.faults import NEVER, Fault, advice
+from fold_engine.formats.dsh.audit.novelty import NEWER_HOST
 from fold_engine.formats.dsh.audit.schema import header_shape
 from fold_engine.formats.dsh.audit.sendable import Sendable
 from fold_engine.formats.dsh.audit.shapes import misfit
@@ -24,45 +26,57 @@ from fold_engine.formats.dsh.header import NEWEST_FORMAT, header_of, is_utf_16
 from fold_engine.formats.dsh.layout import root_of
 from fold_engine.formats.dsh.messages import message_of
 from fold_engine.formats.findings import Finding, Report
-from fold_engine.formats.lines import alteration
+from fold_engine.formats.lines import alteration, too_deep
 from fold_engine.formats.logfile import open_regular_file
 from fold_engine.wording import Note, note
 from fold_projections.core.jsontext import Json, loads_or_none
 
 _MAX_FINDINGS = 100  # Of each code and severity.
 _UPGRADE = "upgrade-refused"
+OVER_LIMIT = "over-limit"
 
 
-def validate_log(
-    path: Path, *, home: Path | None = None, first_error_only: bool = False
-) -> tuple[Report, Validator | None]:
-    """The report, and the validator as it stands at the end, if the log has a header.
-
-    Images are looked up in `home`, which defaults to the one that the log lies in.
-    """
+def validate_log(path: Path, *, first_error_only: bool = False) -> tuple[Report, Validator | None]:
+    """The report, and the validator as it stands at the end, if the log has a header."""
     root = root_of(path)
     with open_regular_file(path) as file:
-        lines = every_line(file)
-        first = list(islice(lines, 2))
-        validator, findings = _read_header(first)
-        if validator is None:
-            return Report(str(path), None, None, 0, False, False, findings), None
-        assert isinstance(first[0], Line)
-        reading = _Reading(path, validator, first[0], home or (root.parent if root else None))
-        counts = Counter[tuple[str, str]]()
-        for finding in reading.findings(chain(first[1:], lines)):
-            if finding.code == "seq-overlap" and finding.seq is not None:
-                findings = _outside_branch(findings, finding.seq)
-            counts[kind := (finding.code, finding.severity)] += 1
-            findings += [finding] if counts[kind] <= _MAX_FINDINGS else []
-            if first_error_only and finding.severity == "error":
-                break
-        findings = _located(findings, file)
-    header, errors = validator.header, {f.code for f in findings if f.severity == "error"}
-    verdicts = not errors - {_UPGRADE}, not errors
+        return validate(file, str(path), root and root.parent, first_error_only=first_error_only)
+
+
+def validate(
+    file: BinaryIO, name: str, home: Path | None, *, first_error_only: bool = False
+) -> tuple[Report, Validator | None]:
+    """Images are looked up in `home`."""
+    lines = every_line(file)
+    first = list(islice(lines, 2))
+    validator, findings = _read_header(first)
+    if validator is None:
+        return Report(name, None, None, 0, *_verdicts(findings), findings), None
+    assert isinstance(first[0], Line)
+    counts = Counter[tuple[str, str]]()
+    for finding in _Reading(file, validator, first[0], home).findings(chain(first[1:], lines)):
+        if finding.code == "seq-overlap" and finding.seq is not None:
+            findings = _outside_branch(findings, finding.seq)
+        counts[kind := (finding.code, finding.severity)] += 1
+        findings += [finding] if counts[kind] <= _MAX_FINDINGS or finding.alters_context else []
+        if first_error_only and finding.severity == "error":
+            break
+    header, findings = validator.header, _located(findings, file)
+    verdicts = _verdicts(findings)
     return Report(
-        str(path), header.id, header.format, validator.next_seq, *verdicts, findings
+        name, header.id, header.format, validator.next_seq, *verdicts, findings
     ), validator
+
+
+def _verdicts(findings: list[Finding]) -> tuple[bool | None, bool | None]:
+    """Of the host that wrote the log, and of the newest one that we know."""
+    codes = {finding.code for finding in findings}
+    errors = {finding.code for finding in findings if finding.severity == "error"}
+    sound = None if OVER_LIMIT in codes else True
+    return (
+        False if errors - {_UPGRADE} else sound,
+        False if errors or NEWER_HOST in codes else sound,
+    )
 
 
 def _outside_branch(findings: list[Finding], seq: int) -> list[Finding]:
@@ -75,6 +89,8 @@ def _read_header(first: list[Line | Damage]) -> tuple[Validator | None, list[Fin
         return [Finding(code, "error", None, problem, advice(code), 1, 0)]
 
     line = first[0] if first else None
+    if isinstance(line, Damage) and line.code == OVER_LIMIT:
+        return None, [_of_damage(line)]
     if not isinstance(line, Line):
         return None, bad(line.note if line else note("log-is-empty"))
     if is_utf_16(line.data):
@@ -90,21 +106,25 @@ def _read_header(first: list[Line | Damage]) -> tuple[Validator | None, list[Fin
     validator = Validator(header_of({"id": ""} | row))
     if line.data.startswith(BOM_UTF8):
         return validator, bad(note("byte-order-mark"))
-    if problem := misfit(row, shape):
+    is_repacked = bool(first[1:]) and first[1].offset == 0
+    if new := novelty.in_header(row):
+        found = evolve(validator.finding(new, None), row=1, offset=0)
+        return validator, [found, *(bad(note("repacked")) if is_repacked else ())]
+    if problem := misfit(row, header_shape(row["version"], newer=row["version"] == NEWEST_FORMAT)):
         is_unreadable = problem.path in (("id",), ("isSeeded",))
         return None if is_unreadable else validator, bad(note("in-header", problem.note))
     if row["version"] >= 2 and (extra := row.keys() - {key.rstrip("?") for key in shape}):
         return validator, bad(note("in-header", note("field-unknown", field=min(extra))))
-    if first[1:] and first[1].offset == 0:
-        return validator, bad(note("repacked"))
-    return validator, []
+    return validator, bad(note("repacked")) if is_repacked else []
 
 
 class _Reading:
     """One pass over the rows after the header."""
 
-    def __init__(self, path: Path, validator: Validator, header: Line, home: Path | None) -> None:
-        self._path, self._validator, self._sendable = path, validator, Sendable(home)
+    def __init__(
+        self, file: BinaryIO, validator: Validator, header: Line, home: Path | None
+    ) -> None:
+        self._file, self._validator, self._sendable = file, validator, Sendable(home)
         row = loads_or_none(header.data.removeprefix(BOM_UTF8))
         self._upgrade = Upgrade(row) if validator.header.format < NEWEST_FORMAT else None
         self._message_ids: set[int] = set()
@@ -117,10 +137,14 @@ class _Reading:
         for line in lines:
             if isinstance(line, Damage):
                 yield _of_damage(line)
+                if line.code == OVER_LIMIT:
+                    return
                 if line.code == "bad-frame":
                     validator.lose_history()
             elif findings := self._of_line(line):
                 yield from (evolve(f, row=line.number, offset=line.offset) for f in findings)
+                if findings[0].code == OVER_LIMIT:
+                    return
                 if findings[0].cut_on_resume:
                     break
         if self._altered:
@@ -140,12 +164,14 @@ class _Reading:
             if type(row := loads_or_none(line.data)) is dict:
                 self._sendable.note_surrogate(row)
                 self._note_alteration(validator.next_seq, line)
+            elif why := too_deep(line.data):
+                return [Finding(OVER_LIMIT, "warning", validator.next_seq, why, advice(OVER_LIMIT))]
         is_blank = row is None and line.data.isspace()
         fault = (
             Fault("bad-event", note("line-blank")) if is_blank else validator.envelope_fault(row)
         )
         if fault and self._is_in_sequence:
-            if not line.sealed and not _ends_a_turn_from(self._path, line.number):
+            if not line.sealed and not _ends_a_turn_from(self._file, line.number):
                 dropped = [_dropped_tail(validator.finding(fault, row), line)]
                 refusal = self._upgrade.check_dropped(row) if self._upgrade else None
                 return self._with_refusal(dropped, refusal, row)
@@ -206,6 +232,8 @@ def _of_damage(damage: Damage) -> Finding:
     finding = Finding(
         damage.code, "error", None, damage.note, advice(damage.code), None, damage.offset
     )
+    if damage.code == OVER_LIMIT:
+        return evolve(finding, severity="warning")
     repaired = advice("host-repairs")
     return (
         finding
@@ -223,11 +251,12 @@ def _dropped_tail(finding: Finding, line: Line) -> Finding:
     )
 
 
-def _ends_a_turn_from(path: Path, number: int) -> bool:
+def _ends_a_turn_from(file: BinaryIO, number: int) -> bool:
     """The host drops a damaged tail only if no turn was completed in it."""
-    with open_regular_file(path) as file:
-        rows = _rows(file, number)
-        return any(row.get("type") == "turn/end" for row, _ in rows)
+    resume_at = file.tell()
+    found = any(row.get("type") == "turn/end" for row, _ in _rows(file, number))
+    file.seek(resume_at)
+    return found
 
 
 def _located(findings: list[Finding], file: BinaryIO) -> list[Finding]:

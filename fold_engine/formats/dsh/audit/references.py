@@ -23,6 +23,7 @@ class References:
     dispatches: set[str] = Factory(set)
     seed_marked: bool = False
     is_subagent: bool = False
+    nameless_tool_at: int | None = None  # The latest request header, if it has one.
 
     def check(self, row: Json) -> None:
         kind, data = row["type"], row["data"]
@@ -66,6 +67,8 @@ class References:
     def finish(self) -> None:
         if self.header.inherited is None and not self.seed_marked:
             raise Fault("bad-header", note("fork-marker-missing"))
+        if self.nameless_tool_at is not None:
+            raise Fault("bad-event", note("tool-nameless"), seq=self.nameless_tool_at)
 
     def _command_done(self, seq: int, data: Json) -> None:
         self.command_seqs.add(seq)
@@ -86,7 +89,8 @@ class References:
     def _request_header(self, seq: int, header: Json) -> None:
         if not header.get("adapterDefaults", {}).keys() <= header["config"].keys():
             raise Fault("bad-event", note("adapter-mark-stray"))
-        names = tuple(tool["name"] for tool in header.get("tools", ()))
+        names = tuple(tool["name"] for tool in named_tools(header))
+        self.nameless_tool_at = seq if len(names) < len(header.get("tools", ())) else None
         previous = next(reversed(self.tools.values()), ())
         self.tools[seq] = previous if names == previous else names
 
@@ -111,3 +115,7 @@ class References:
                 owner == self.header.id or self.header.parent,
                 "upload-marker-wrong",
             )
+
+
+def named_tools(header: Json) -> list[Json]:
+    return [t for t in header.get("tools", ()) if type(t) is dict and type(t.get("name")) is str]

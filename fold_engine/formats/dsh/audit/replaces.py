@@ -11,8 +11,10 @@ import orjson
 from attrs import Factory, define
 
 from fold_engine.formats.dsh.audit.faults import NEVER, Fault
+from fold_engine.formats.dsh.audit.novelty import Novelty, is_newer_block
 from fold_engine.formats.dsh.audit.schema import SURFACE_TYPES
 from fold_engine.formats.dsh.decode import decode
+from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.dsh.messages import blocks_of, message_of
 from fold_engine.formats.dsh.packing import seq_ranges
 from fold_engine.formats.findings import impossible
@@ -40,6 +42,7 @@ class _Facts:
     calls: tuple[str, ...]
     digest: int
     sendable: bool
+    newer_block: str | None
 
 
 @define
@@ -60,6 +63,11 @@ class Replaces:
             self._claim(row["seq"], row["data"])
         elif kind == "image/offload":
             self._offload(row)
+
+    def finish_novelties(self) -> None:
+        for node in self.surface.nodes:
+            if block := self.facts[node.seq].newer_block:
+                raise Novelty(note("block-new", type=block), alters_context=True, seq=node.seq)
 
     def finish(self, closing: set[str]) -> None:
         """Whether a request can be built, once the host has answered the calls in `closing`."""
@@ -102,7 +110,7 @@ class Replaces:
         before = self.surface
         removed = self._span(*event.replaces) if event.replaces else ()
         self.surface = SURFACE.apply(before, event)
-        self.facts[event.seq] = facts = _facts(row, event)
+        self.facts[event.seq] = facts = _facts(row, event, self.version)
         gone = [self.facts.pop(node.seq, facts) for node in removed]  # Seqs may have overlapped.
 
         cites = self._cited(row)
@@ -222,16 +230,18 @@ def _takes_head(surface: Surface, nodes: tuple[Node, ...]) -> bool:
     return nodes[0].category == "system" and nodes[0] is next(iter(surface.nodes))
 
 
-def _facts(row: Json, event: Message) -> _Facts:
+def _facts(row: Json, event: Message, version: int) -> _Facts:
     message = message_of(row)
     role = message.get("role", "assistant" if isinstance(event, Answer) else "user")
-    sendable = {block["type"] for block in blocks_of(message)} <= sendable_blocks(role)
+    unsendable = {block["type"] for block in blocks_of(message)} - sendable_blocks(role)
+    newer = set(filter(is_newer_block, unsendable)) if version == NEWEST_FORMAT else set()
+    verdict = unsendable == newer, min(newer, default=None)
     if not isinstance(event, ToolResult):
-        return _Facts(role, tuple(event.calls) if isinstance(event, Answer) else (), 0, sendable)
+        return _Facts(role, tuple(event.calls) if isinstance(event, Answer) else (), 0, *verdict)
     wrappers = [b | {"content": None} for b in message["content"] if b["type"] == "tool-result"]
     rest = row["data"] | {"message": message | {"content": wrappers}}
     try:
         digest = hash(orjson.dumps(rest, option=orjson.OPT_SORT_KEYS))
     except orjson.JSONEncodeError:
         digest = hash(json.dumps(rest, sort_keys=True))
-    return _Facts(role, (message.get("callId", event.call_id),), digest, sendable)
+    return _Facts(role, (message.get("callId", event.call_id),), digest, *verdict)

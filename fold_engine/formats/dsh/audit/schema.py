@@ -4,6 +4,8 @@ import re
 from functools import cache
 from typing import Any
 
+from attrs import evolve
+
 from fold_engine.formats.dsh.audit.shapes import (
     ABSENT,
     ANYTHING,
@@ -20,10 +22,14 @@ from fold_engine.formats.dsh.audit.shapes import (
     Shape,
     by,
     checker,
+    closed,
+    either,
+    is_word,
     misfit,
     one_of,
 )
 from fold_engine.wording import note
+from fold_projections.core.jsontext import Json
 
 SURFACE_TYPES = frozenset(
     (
@@ -40,6 +46,18 @@ ENVELOPE = checker(
 )
 ENVELOPE_KEYS = frozenset(
     ("type", "seq", "time", "data", "ignorable", "surfaceOp", "sourceEventSeqs")
+)
+BLOCK_TYPES = frozenset(
+    (
+        "text",
+        "reasoning",
+        "tool-call",
+        "tool-result",
+        "image",
+        "file",
+        "tool-addition",
+        "tool-removal",
+    )
 )
 PACKED_ROW = by(
     "type",
@@ -63,6 +81,9 @@ _OPAQUE_TYPES = {
 
 _ABSOLUTE = re.compile(r"[/\\]|[A-Za-z]:([/\\]|$)")
 _NOT_NULL = Kind(note("kind-not-null"), lambda value: value is not None, {})
+_A_TOOL = evolve(_NOT_NULL, stand_in=None)
+_MODES = ("one-shot", "continuable", "external", "unknown")
+_SOURCES = ("user", "model", "tool", "system-prompt", "plugin")
 _STEP = {"turn": ORDINAL, "step": ORDINAL}
 _USAGE = {"inputTokens": COUNT, "outputTokens": COUNT}
 _USAGE |= {"cacheReadTokens?": COUNT, "cacheWriteTokens?": COUNT}
@@ -109,29 +130,33 @@ TOLERATED = {
     "assistant/message": checker({"usage?": _USAGE}),
     "turn/end": checker({"reason": {"kind": TEXT}}),
     "request/context": checker({"contextWindow?": ORDINAL}),
+    "request/header": checker({"header": {"tools?": [{"name": TEXT}]}}),
     "session/title": checker({"title": TEXT}),
     "compaction/prune": checker({"shadowedTokenCount": COUNT}),
     "compaction/summary": checker({"shadowedTokenCount": COUNT}),
 }
 
 
-def header_shape(version: int) -> dict[str, Shape]:
+def header_shape(version: int, *, newer: bool = False) -> dict[str, Shape]:
     path = Kind(note("kind-absolute-path"), lambda v: type(v) is str and bool(_ABSOLUTE.match(v)))
     shape = {"type": one_of("session"), "version": COUNT, "id": NAME, "createdAt": COUNT}
-    shape |= {"cwd?": path, "parentSession?": TEXT, "origin?": one_of("subagent")}
+    shape |= {"cwd?": path, "parentSession?": TEXT, "origin?": _enumeration(newer, "subagent")}
     shape |= {"delegationDepth": COUNT, "agentPreset?": TEXT}
     return shape | ({"isSeeded": SWITCH} if version >= 2 else {"seedLength?": COUNT})
 
 
 @cache
-def data_checks(version: int) -> dict[str, Check]:
-    """Every type that this format's host knows, and what it needs of the event's data."""
+def data_checks(version: int, *, newer: bool = False) -> dict[str, Check]:
+    """Every type that this format's host knows, and what it needs of the event's data.
+
+    With `newer`, a new word, a higher version and an extra field fit too.
+    """
     stream = {"stream": _STREAM if version < 4 else LIST} if version >= 2 else {}
     user = _message(version, "user", {"kind": _source_kind(version)})
-    model = {"kind": one_of("model"), "provider": NAME, "model": NAME}
+    model = {"kind": _enumeration(newer, "model"), "provider": NAME, "model": NAME}
     answer = {"message": _message(version, "assistant", model)}
     answer |= {"usage?": _USAGE if version < 4 else _NOT_NULL}
-    sandbox = {"mode?": one_of("read-only", "workspace-write", "danger-full-access")}
+    sandbox = {"mode?": _enumeration(newer, "read-only", "workspace-write", "danger-full-access")}
     shapes: dict[str, Shape] = {
         "turn/start": {"turn": ORDINAL},
         "turn/end": {"turn": ORDINAL},
@@ -140,8 +165,8 @@ def data_checks(version: int) -> dict[str, Check]:
         "user/message": user,
         "assistant/message": _STEP | answer | stream,
         "tool/call": _STEP | {"callId": NAME, "name": TEXT, "arguments": TEXT},
-        "tool/result": _STEP | {"message": _result(version)},
-        "request/header": _request_header(version),
+        "tool/result": _STEP | {"message": _result(version, newer)},
+        "request/header": _request_header(version, newer),
         "request/context": {},
         "sandbox/mode": lambda data: misfit(data, sandbox if type(data) is dict else _NOT_NULL),
         "session-log-deepseek/delivery-accepted": {},
@@ -158,7 +183,7 @@ def data_checks(version: int) -> dict[str, Check]:
         "command/run": {"commandId": NAME},
         "command/done": {"commandId": NAME, "sourceEventSeq?": COUNT},
         "agent/inbox/spliced": {
-            "target": one_of("next-turn", "next-step"),
+            "target": _enumeration(newer, "next-turn", "next-step"),
             "start": COUNT,
             "removedCount?": COUNT,
             "inserted": [{"source": {"kind": _source_kind(version)}}],
@@ -169,14 +194,15 @@ def data_checks(version: int) -> dict[str, Check]:
     else:
         shapes["assistant/attempt"] = _STEP | stream
     if version >= 3:
-        source = {"kind": one_of("system-prompt" if version == 4 else "plugin")}
+        source = {"kind": _enumeration(newer, "system-prompt" if version == 4 else "plugin")}
         shapes["system/message"] = _STEP | {"message": _message(version, "system", source)}
         shapes["image/offload"] = {"targets": [{"seq": COUNT, "imageIndexes": [COUNT]}]}
         shapes["tool/ptc-dispatch"] = shapes["tool/ptc-dispatch-start"] = _DISPATCH
-        mode = one_of("continuable", "one-shot", "external", "unknown")
+        mode = one_of(*_MODES)
         child = {"childId": TEXT, "childCreatedAt": COUNT, "mode": mode, "label?": TEXT}
         shapes["subagent/catalog"] = {"version": one_of(0, 1, 2)} | child
     if version >= 4:
+        shapes["subagent/catalog"] = _catalog(newer)
         for kind in ("assistant/message", "assistant/attempt"):
             shapes[kind] = _with_searchable_stream(checker(shapes[kind]))
         message = _message(version, "developer", {"kind": _source_kind(version)})
@@ -185,6 +211,43 @@ def data_checks(version: int) -> dict[str, Check]:
         if first <= version <= last:
             shapes |= dict.fromkeys(names.split(), _NOT_NULL)
     return {name: checker(shape) for name, shape in shapes.items()}
+
+
+def _enumeration(newer: bool, *words: str) -> Kind:
+    known = one_of(*words)
+    if not newer:
+        return known
+    return evolve(known, fits=lambda v: known.fits(v) or (is_word(v) and v not in _SOURCES))
+
+
+def _catalog(newer: bool) -> Check:
+    """The host reads this one strictly, once it runs a turn. Each mode has its own versions."""
+    child = {"childId": TEXT, "childCreatedAt": COUNT}
+    modes = one_of(*_MODES)
+
+    def entry(label: str, *versions: int) -> Check:
+        version = one_of(*versions)
+        shape = {"mode": modes, "version": version} | child | {label: TEXT}
+        return checker(shape) if newer else closed(shape)
+
+    known = by(
+        "mode",
+        {
+            "continuable": entry("label", 1, 0),
+            "external": entry("label?", 2),
+            "unknown": entry("label?", 1),
+        },
+        entry("label?", 1, 0),
+    )
+    if not newer:
+        return known
+
+    def is_newer(data: Json) -> bool:
+        return COUNT.fits(data.get("version")) and (
+            data["version"] > 2 or (is_word(data.get("mode")) and data["mode"] not in _MODES)
+        )
+
+    return either(is_newer, ANYTHING, known)
 
 
 def _with_searchable_stream(check: Check) -> Check:
@@ -223,27 +286,29 @@ def _message(version: int, role: str, source: Shape) -> Shape:
     return {"id": NAME, "role": one_of(role), "source": source, "content": [block]}
 
 
-def _result(version: int) -> Shape:
-    source = {"kind": one_of("tool"), "callId": NAME}
+def _result(version: int, newer: bool) -> Shape:
+    source = {"kind": _enumeration(newer, "tool"), "callId": NAME}
     if version == 4:
         return _message(version, "tool", source) | {"toolCallId": NAME, "isError?": SWITCH}
     return _message(version, "user", source)
 
 
-def _request_header(version: int) -> Shape:
+def _request_header(version: int, newer: bool) -> Shape:
     def is_marks(value: Any) -> bool:
         keys = type(value) is dict and value.keys()
         return (value == {} and version < 3) or (
-            bool(keys and keys <= {"reasoningEffort", "maxTokens"})
+            bool(keys and (newer or keys <= {"reasoningEffort", "maxTokens"}))
             and all(mark is True for mark in value.values())
         )
 
-    tool = {"name": TEXT, "deferLoading?": one_of(True)}
+    tool: Shape = {"name": TEXT, "deferLoading?": one_of(True)}
+    if version == 4:  # Only the last header's tools need their names.
+        tool = either(lambda _: True, {"deferLoading?": one_of(True)}, _A_TOOL)
     header: dict[str, Shape] = {
         "config": {"provider": NAME, "model": NAME, "reasoningEffort?": NAME},
         "system?": TEXT if version < 3 else ABSENT,
         "tools?": lambda tools: misfit(tools, ABSENT if tools == [] and version >= 3 else [tool]),
         "adapterDefaults?": Kind(note("kind-adapter-marks"), is_marks),
     }
-    reason = one_of("initial", "resume", "change", "series") if version else TEXT
+    reason = _enumeration(newer, "initial", "resume", "change", "series") if version else TEXT
     return {"header": header, "reason": reason, "startsSeries?": one_of(True)}

@@ -4,6 +4,7 @@ A shape is a `Kind`, a one-item list for "a list of", a dict of field shapes in 
 in `?` is optional, or a `Check`.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from fold_engine.wording import Note, note
 from fold_projections.core.jsontext import dumps
 
 MAX_SAFE_INTEGER = 2**53 - 1
+_WORD = re.compile(r"[A-Za-z][\w./:-]*")
 
 
 @frozen
@@ -50,9 +52,13 @@ class Misfit:
         return evolve(self, path=(key, *self.path), spare=spare)
 
     @property
-    def note(self) -> Note:
+    def field(self) -> str:
         steps = (f"[{key}]" if type(key) is int else f".{key}" for key in self.path)
-        field = "".join(steps).removeprefix(".")
+        return "".join(steps).removeprefix(".")
+
+    @property
+    def note(self) -> Note:
+        field = self.field
         if self.missing:
             return note("field-absent", field=field)
         if self.unknown:
@@ -86,6 +92,10 @@ def one_of(*choices: object) -> Kind:
         lambda value: type(value) is type(choices[0]) and value in choices,
         choices[0],
     )
+
+
+def is_word(value: object) -> bool:
+    return type(value) is str and bool(_WORD.fullmatch(value))
 
 
 def by(field: str, shapes: dict[str, Shape], other: Shape) -> Check:

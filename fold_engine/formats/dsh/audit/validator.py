@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 
 import attrs
 
+from fold_engine.formats.dsh.audit import novelty
 from fold_engine.formats.dsh.audit.faults import NEVER, Fault, advice
 from fold_engine.formats.dsh.audit.lifecycle import Lifecycle
+from fold_engine.formats.dsh.audit.novelty import NEWER_HOST, Novelty
 from fold_engine.formats.dsh.audit.references import References
 from fold_engine.formats.dsh.audit.replaces import Replaces
 from fold_engine.formats.dsh.audit.schema import (
@@ -20,6 +22,7 @@ from fold_engine.formats.dsh.audit.schema import (
 )
 from fold_engine.formats.dsh.audit.shapes import Misfit
 from fold_engine.formats.dsh.decode import MALFORMED, explain
+from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.dsh.packing import PACKED_TYPES, packed_count
 from fold_engine.formats.findings import Finding
 from fold_engine.wording import Note, note
@@ -46,7 +49,8 @@ class Validator:
         self._checks = data_checks(header.format)
         self._recovering = self._history_lost = self._misnumbered = False
         self._interrupted_turn: int | None = None
-        self._unknown_types: set[str] = set()
+        self._is_newest = header.format == NEWEST_FORMAT
+        self._told: set[str] = set()  # An unknown type or a novelty gives one finding.
 
     @property
     def surface(self) -> Surface:
@@ -57,9 +61,10 @@ class Validator:
         trial = copy(self)
         trial.lifecycle = _copied(self.lifecycle)
         trial._references = _copied(self._references)
-        trial._replaces, trial._unknown_types = _copied(self._replaces), set()
+        trial._replaces, trial._told = _copied(self._replaces), set()
+        trial._recovering = False
         findings = [finding for row in proposed for finding in trial.check(row)] + trial.finish()
-        return [finding for finding in findings if finding.severity == "error"]
+        return [f for f in findings if f.severity == "error" or f.code == NEWER_HOST]
 
     def check(self, row: Any) -> list[Finding]:
         fault = self.envelope_fault(row)
@@ -83,7 +88,7 @@ class Validator:
         if is_packed:
             if packed_count(row) != len(row["data"].get("texts") or row["data"].get("args", ())):
                 return Fault("bad-event", note("packed-row-uneven"), seq=seq)
-        elif not row.keys() <= ENVELOPE_KEYS:
+        elif not (self._is_newest or row.keys() <= ENVELOPE_KEYS):
             extra = min(row.keys() - ENVELOPE_KEYS)
             return Fault("bad-event", note("field-unknown", field=extra), seq=seq)
         return None
@@ -103,16 +108,14 @@ class Validator:
             return findings
         self.next_seq = row["seq"] + 1
         for fault in self._faults(row):
-            if fault.code in ("bad-event", "unknown-event") or not self._recovering:
+            if fault.code in ("bad-event", "unknown-event", NEWER_HOST) or not self._recovering:
                 findings.append(self.finding(fault, row))
             if fault.code != "unknown-event" and fault.since != NEVER:
                 self._recovering = True
         if row["type"] == "turn/start" and was_recovering and not envelope_fault:
             self._recovering = self._misnumbered = False
             self.lifecycle.compaction = self.lifecycle.crossed_at = None
-        return (
-            [f for f in findings if f.severity == "error"][:1] or findings[:1] if findings else []
-        )
+        return findings and [max(findings, key=_weight)]
 
     def lose_history(self) -> None:
         self._recovering = self._history_lost = self._misnumbered = True
@@ -121,7 +124,7 @@ class Validator:
         """What only the end of a log shows."""
         checks: list[Callable[[], None]] = [] if self._recovering else [self.lifecycle.finish]
         if not self._history_lost:
-            checks.append(self._references.finish)
+            checks += [self._references.finish, self._replaces.finish_novelties]
             checks.append(lambda: self._replaces.finish(set(self.lifecycle.calls)))
         return [self.finding(fault, None) for check in checks if (fault := _fault_of(check))]
 
@@ -129,23 +132,45 @@ class Validator:
         seq = row.get("seq") if fault.seq is None and type(row) is dict else fault.seq
         severity: Any = "error" if self.header.format >= fault.since else "warning"
         is_tolerated = fault.code == "bad-event" and fault.since == NEVER
-        next_step = advice("tolerated" if is_tolerated else fault.code)
-        return Finding(fault.code, severity, seq, fault.note, next_step, plugin=_plugin(row))
+        is_ours = fault.note.code == "catalog-misrepaired"
+        next_step = advice("tolerated" if is_tolerated else "undo" if is_ours else fault.code)
+        return Finding(
+            fault.code, severity, seq, fault.note, next_step,
+            plugin=_plugin(row), alters_context=fault.alters_context,
+        )  # fmt: skip
 
     def _is_packed(self, row: Json) -> bool:
         return "seq0" in row and self.header.format < 2 and str(row.get("type")) in PACKED_TYPES
 
     def _faults(self, row: Json) -> Iterator[Fault]:
         kind = row["type"]
-        if (check := self._checks.get(kind)) is None:
-            if "ignorable" not in row and kind not in self._unknown_types:
-                self._unknown_types.add(kind)
-                yield Fault("unknown-event", note("type-unknown", type=kind))
+        check = self._checks.get(kind)
+        if self._is_newest and (new := novelty.in_envelope(row)):
+            yield from self._once(new)
+            if new.alters_context:
+                self.lose_history()
+                return
+            if novelty.is_newer_type(kind):
+                # It may have rules of its own for the turn that it stands in.
+                self._recovering |= kind not in novelty.RECORDED_TYPES
+                return
+        if check is None:
+            if "ignorable" not in row:
+                yield from self._once(Fault("unknown-event", note("type-unknown", type=kind)))
             return
         is_message = kind in SURFACE_TYPES
         # The host upgrades an early message as it loads it.
         is_early = is_message and self.header.format == 0 and _is_early_message(row["data"])
-        if problem := None if is_early else check(row["data"]):
+        problem = None if is_early else check(row["data"])
+        if problem and self._is_newest:
+            known, problem = problem, data_checks(NEWEST_FORMAT, newer=True)[kind](row["data"])
+            if is_misrepaired(row):
+                problem = None
+                yield Fault("bad-event", note("catalog-misrepaired"))
+            elif not problem:
+                what = novelty.described(known.under("data"), row)
+                yield from self._once(Novelty(note("in-event", what, type=kind)))
+        if problem:
             yield Fault("bad-event", _in_data(kind, problem), since=_enforced_since(kind, problem))
         elif kind in TOLERATED and (flaw := TOLERATED[kind](row["data"])):
             yield Fault("bad-event", _in_data(kind, flaw), since=NEVER)
@@ -168,6 +193,11 @@ class Validator:
         self._history_lost |= bool(problem) and kind == "agent/inbox/spliced"
         self._history_lost |= is_message and self._replaces.surface is surface
 
+    def _once(self, fault: Fault) -> Iterator[Fault]:
+        if (told := repr(fault.note)) not in self._told:
+            self._told.add(told)
+            yield fault
+
     def _second_writer(self, row: Json) -> Fault | None:
         """A turn that goes on after a second host closed it as crashed is no plugin's fault."""
         turn = row["data"].get("turn") if type(row["data"]) is dict else None
@@ -187,6 +217,18 @@ def _fault_of(check: Callable[..., None], *arguments: Json) -> Fault | None:
     except MALFORMED as error:
         return Fault("bad-event", explain(error))
     return None
+
+
+def _weight(finding: Finding) -> tuple[bool, bool]:
+    return finding.severity == "error", finding.code == NEWER_HOST
+
+
+def is_misrepaired(row: Json) -> bool:
+    """Only version 3 has names. An earlier fold-engine lowered the version and kept the name."""
+    match row:
+        case {"type": "subagent/catalog", "data": {"version": 0, "name": str()}}:
+            return True
+    return False
 
 
 def _in_data(kind: str, problem: Misfit) -> Note:

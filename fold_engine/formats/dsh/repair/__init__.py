@@ -4,6 +4,7 @@ Rows stream through `fields` (each event's own shape), `order` (turns, steps and
 (replaces) onto a `tape`, which numbers them. The audit then judges the result.
 """
 
-from fold_engine.formats.dsh.repair.rewrite import Rewritten, rewrite
+from fold_engine.formats.dsh.repair.forks import Fork, forks_of
+from fold_engine.formats.dsh.repair.rewrite import Options, Rewritten, rewrite
 
-__all__ = ["Rewritten", "rewrite"]
+__all__ = ["Fork", "Options", "Rewritten", "forks_of", "rewrite"]

@@ -6,7 +6,10 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+from fold_engine.errors import Refused
 from fold_engine.formats.dsh.attachments import images_of, stored_image
+from fold_engine.formats.dsh.audit import novelty
+from fold_engine.formats.dsh.audit.references import named_tools
 from fold_engine.formats.dsh.audit.replaces import sendable_blocks
 from fold_engine.formats.dsh.audit.schema import (
     ENVELOPE_KEYS,
@@ -17,6 +20,7 @@ from fold_engine.formats.dsh.audit.schema import (
 from fold_engine.formats.dsh.audit.sendable import without_surrogates
 from fold_engine.formats.dsh.audit.shapes import INTEGER, Check, Misfit
 from fold_engine.formats.dsh.audit.upgrade import upgrade_checks
+from fold_engine.formats.dsh.audit.validator import is_misrepaired
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.dsh.messages import blocks_of, message_of
 from fold_engine.formats.dsh.packing import PACKED_TYPES
@@ -29,9 +33,12 @@ _BY_ROLE = {role: f"{role}/message" for role in ("user", "assistant", "system", 
 
 
 class Fields:
-    def __init__(self, tape: Tape, home: Path | None) -> None:
+    """What a newer host added stays as it is, unless this is to `downgrade` the log."""
+
+    def __init__(self, tape: Tape, home: Path | None, *, downgrade: bool) -> None:
         self._tape, self._home, version = tape, home, tape.version
-        self._own = data_checks(version)
+        self._keeps_newer = version == NEWEST_FORMAT and not downgrade
+        self._own = data_checks(version, newer=self._keeps_newer)
         self._upgrade = upgrade_checks(version) if version < NEWEST_FORMAT else {}
 
     def mend(self, row: Json, line: bytes) -> Note | None:
@@ -40,6 +47,8 @@ class Fields:
             return self._packed(row)
         self._envelope(row)
         kind = row["type"]
+        if self._keeps_newer and is_misrepaired(row):
+            raise Refused(note("cannot-repair", note("catalog-misrepaired")))
         checks = [check for known in (self._own, self._upgrade) if (check := known.get(kind))]
         if len(checks) < 1 + bool(self._upgrade):
             return self._unknown(row)
@@ -51,6 +60,8 @@ class Fields:
         for check in () if is_early else checks:
             if (misfit := check(row["data"])) and (why := self._fit(row, check, misfit)):
                 return why
+        if kind == "request/header":
+            self._tools(row["data"]["header"])
         if is_message and not is_early:
             self._content(row, line)
         elif not is_message and row.keys() & {"surfaceOp", "sourceEventSeqs"}:
@@ -67,10 +78,12 @@ class Fields:
         return None if is_known and not PACKED_ROW(row) else note("packed-row-uneven")
 
     def _envelope(self, row: Json) -> None:
-        wrong = row.keys() - ENVELOPE_KEYS | (
-            {"ignorable"} if row.get("ignorable", True) is not True else set()
-        )
         is_timed, kind = INTEGER.fits(row.get("time")), row.get("type")
+        new = novelty.in_envelope(row) if self._keeps_newer and type(kind) is str else None
+        if new and new.alters_context:
+            raise Refused(note("cannot-repair-newer", new.note))
+        wrong = set() if self._keeps_newer else row.keys() - ENVELOPE_KEYS
+        wrong |= {"ignorable"} if row.get("ignorable", True) is not True else set()
         if wrong or not is_timed or type(kind) is not str or "data" not in row:
             for key in wrong:
                 del row[key]
@@ -90,10 +103,19 @@ class Fields:
     def _unknown(self, row: Json) -> Note | None:
         if self._tape.version < 3 or row["type"] in self._own:
             return note("type-not-upgradable")
-        if "ignorable" not in row:
+        if "ignorable" not in row and not (
+            self._keeps_newer and novelty.is_newer_type(row["type"])
+        ):
             row["ignorable"] = True
             self._tape.tell("marked-ignorable")
         return None
+
+    def _tools(self, header: Json) -> None:
+        if (tools := named_tools(header)) != header.get("tools", []):
+            header["tools"] = tools
+            if not tools:
+                del header["tools"]
+            self._tape.tell("mended-field", "request/header: data.header.tools")
 
     def _fit(self, row: Json, check: Check, first: Misfit) -> Note | None:
         misfit: Misfit | None = first
@@ -136,6 +158,8 @@ class Fields:
             )
         elif key == "kind" and row["type"] == "user/message" and "plugin" not in holder and not old:
             new = "user"
+        elif key == "label" and type(holder.get("name")) is str:
+            new = holder["name"]
         elif key == "arguments" and type(old) is dict:
             new = dumps(old).decode()
         else:
@@ -148,7 +172,8 @@ class Fields:
         message, tape = message_of(row), self._tape
         blocks, allowed = blocks_of(message), sendable_blocks(message["role"])
         for index, block in enumerate(blocks):
-            if block["type"] not in allowed:
+            is_kept = self._keeps_newer and novelty.is_newer_block(block["type"])
+            if block["type"] not in allowed and not is_kept:
                 retyped = _retyped(block)
                 blocks[index] = retyped if retyped["type"] in allowed else _as_text(block)
                 tape.tell("mended-block")

@@ -8,10 +8,10 @@ from typing import Any
 
 from fold_engine.errors import Refused
 from fold_engine.formats.dsh.audit.schema import header_shape
-from fold_engine.formats.dsh.audit.shapes import misfit
+from fold_engine.formats.dsh.audit.shapes import ANYTHING, misfit
 from fold_engine.formats.dsh.branch import Branch, Losses, row_of
-from fold_engine.formats.dsh.frames import Line, every_line
-from fold_engine.formats.dsh.header import NEWEST_FORMAT
+from fold_engine.formats.dsh.frames import Line, every_record
+from fold_engine.formats.dsh.header import NEWEST_FORMAT, RETIRED_FIELDS
 from fold_engine.formats.dsh.layout import cache_file, generation, project_name, root_of, unescaped
 from fold_engine.formats.logfile import open_regular_file
 from fold_engine.wording import Note, note
@@ -21,8 +21,9 @@ _ROWS_TO_JUDGE_BY = 200
 _RELEASED = (4, 3, 0, 2, 1)  # The likeliest format first.
 
 
-def mended_header(path: Path, branch: Branch) -> tuple[Json, list[Note]]:
+def mended_header(branch: Branch, *, downgrade: bool) -> tuple[Json, list[Note]]:
     """The marks of a fork are left for the events to settle."""
+    path = branch.path
     logged = _logged_header(path)
     if type(version := logged.get("version")) is int and version > NEWEST_FORMAT:
         raise Refused(
@@ -32,11 +33,15 @@ def mended_header(path: Path, branch: Branch) -> tuple[Json, list[Note]]:
     if not (logged or any(type(row.get("type")) is str and "time" in row for row in rows)):
         raise Refused(note("cannot-repair", note("nothing-readable")))
     version = _version(logged.get("version"), generation(path.name), rows)
-    shape = {key.rstrip("?"): kind for key, kind in header_shape(version).items()}
+    keeps_newer = version == logged.get("version") == NEWEST_FORMAT and not downgrade
+    required = header_shape(version, newer=keeps_newer)
+    shape = {key.rstrip("?"): kind for key, kind in required.items()}
+    if keeps_newer:
+        shape |= {key: ANYTHING for key in logged if key not in {*shape, *RETIRED_FIELDS}}
     header = {
         key: logged[key] for key in shape if key in logged and not misfit(logged[key], shape[key])
     }
-    is_whole = header == logged and not misfit(header, header_shape(version))
+    is_whole = header == logged and not misfit(header, required)
     if not (is_whole and header["version"] == version):
         known = _surroundings(path, rows) | header | {"type": "session", "version": version}
         return {key: known[key] for key in shape if key in known}, [
@@ -47,7 +52,7 @@ def mended_header(path: Path, branch: Branch) -> tuple[Json, list[Note]]:
 
 def _logged_header(path: Path) -> Json:
     with open_regular_file(path) as file:
-        lines = (x.data for x in every_line(file, unverified=True) if isinstance(x, Line))
+        lines = (x.data for x in every_record(file) if isinstance(x, Line))
         first = next((data for line in lines if (data := line.removeprefix(BOM_UTF8).strip())), b"")
     row = row_of(first) or {}
     return (

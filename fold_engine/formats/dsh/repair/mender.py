@@ -1,7 +1,5 @@
 """Hands each row to what knows its rules."""
 
-from pathlib import Path
-
 from fold_engine.formats.dsh.audit.faults import Fault
 from fold_engine.formats.dsh.audit.schema import SURFACE_TYPES
 from fold_engine.formats.dsh.repair.fields import Fields
@@ -17,8 +15,8 @@ _IN_A_TURN = ("request/header", "request/context")
 
 
 class Mender:
-    def __init__(self, tape: Tape, header: Header, home: Path | None) -> None:
-        self._tape, self._fields, self._spans = tape, Fields(tape, home), Spans(tape, header)
+    def __init__(self, tape: Tape, header: Header, fields: Fields) -> None:
+        self._tape, self._fields, self._spans = tape, fields, Spans(tape, header)
         self._order = Order(tape, self._append, self._spans.close)
         self._previous: Json = {}
         self._own_head: int | None = None
@@ -44,6 +42,10 @@ class Mender:
             return self._replace(row)
         self._spans.settle_claim()
         return self._message(row) if kind in SURFACE_TYPES else self._event(row)
+
+    def mark_fork(self) -> None:
+        self._spans.close()
+        self._tape.make("session/end-seed", {"inherited": True})
 
     def finish(self) -> None:
         self._spans.settle_claim()

@@ -5,22 +5,24 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, BinaryIO
 
 import zstandard
 from attrs import frozen
 
 from fold_engine.errors import Refused
-from fold_engine.formats.dsh.audit import validate_log
+from fold_engine.formats.dsh.audit import validate
 from fold_engine.formats.dsh.audit.faults import Fault
+from fold_engine.formats.dsh.audit.novelty import NEWER_HOST
 from fold_engine.formats.dsh.audit.schema import SURFACE_TYPES
 from fold_engine.formats.dsh.branch import Branch, Losses
 from fold_engine.formats.dsh.decode import MALFORMED, explain
 from fold_engine.formats.dsh.header import header_of
+from fold_engine.formats.dsh.repair.fields import Fields
+from fold_engine.formats.dsh.repair.forks import Fork
 from fold_engine.formats.dsh.repair.header import mended_header
 from fold_engine.formats.dsh.repair.mender import Mender
 from fold_engine.formats.dsh.repair.tape import Tape
-from fold_engine.formats.findings import SetAside
 from fold_engine.wording import Note, note
 from fold_projections.core.jsontext import Json, dumps
 
@@ -29,50 +31,81 @@ _ROUNDS = 6
 
 
 @frozen
+class Options:
+    """Images are looked up in `home`. `downgrade` takes out what a newer host added."""
+
+    home: Path | None
+    compress: bool
+    downgrade: bool = False
+
+
+@frozen
 class Rewritten:
     header: Json
     steps: list[Note]
-    set_aside: list[SetAside]
+    losses: Losses
     renumbered: bool
+    opens_now: bool = True
 
 
-def rewrite(source: Path, target: Path, *, home: Path | None, compress: bool) -> Rewritten:
+def rewrite(
+    branch: Branch, target: BinaryIO, options: Options, fork: Fork | None = None
+) -> Rewritten:
     """Writes `target`, which the audit has then passed, or raises `Refused`.
 
     An event that the audit still objects to is set aside in a further round, but never a message.
     """
-    branch = Branch(source)
-    header, header_steps = mended_header(source, branch)
+    header, header_steps = mended_header(branch, downgrade=options.downgrade)
+    header = _as_fork(header, fork) if fork else header
     unwanted: dict[int | None, Note] = {}
     while True:
         losses = Losses()
-        with tempfile.TemporaryFile(dir=target.parent) as body:
-            with _framing(body, compress) as write:
+        with tempfile.TemporaryFile() as body:
+            with _framing(body, options.compress) as write:
                 tape = Tape(header_of(header), write, losses)
-                _mend(branch, Mender(tape, header_of(header), home), tape, losses, unwanted)
+                fields = Fields(tape, options.home, downgrade=options.downgrade)
+                _mend(branch, Mender(tape, header_of(header), fields), tape, losses, unwanted, fork)
+            if losses.over_limit:
+                raise Refused(note("cannot-repair-over-limit", losses.over_limit))
             settled = _with_fork_marks(header, tape)
-            _join(target, settled, body, compress)
-        report, _ = validate_log(target, home=home, first_error_only=True)
-        if report.opens_now:
-            steps = header_steps + [note("mended-header")] * (
-                settled != header and not header_steps
-            )
+            _join(target, settled, body, options.compress)
+        report, _ = validate(target, "", options.home, first_error_only=True)
+        faults = (
+            finding
+            for finding in report.findings
+            if finding.severity == "error" or (options.downgrade and finding.code == NEWER_HOST)
+        )
+        if not (error := next(faults, None)):
+            steps = header_steps or [note("mended-header")] * (settled != header)
             steps += [note("put-rows-in-order")] * branch.is_rearranged + tape.steps
             moved = tape.numbers.has_moved or branch.is_rearranged
-            return Rewritten(settled, steps + [note("renumbered")] * moved, losses.items, moved)
-        error = next(finding for finding in report.findings if finding.severity == "error")
+            steps += [note("renumbered")] * moved
+            return Rewritten(settled, steps, losses, moved, bool(report.opens_now))
         culprit = None if error.seq is None else tape.numbers.old(error.seq)
         if culprit is None or culprit in unwanted or len(unwanted) == _ROUNDS:
             raise Refused(note("cannot-repair", error.message))
         unwanted[culprit] = error.message
 
 
+def _as_fork(header: Json, fork: Fork) -> Json:
+    kept = {key: value for key, value in header.items() if key != "origin"}
+    seed = {} if header["version"] >= 2 else {"seedLength": fork.own_from}
+    return kept | seed | {"id": fork.id, "parentSession": fork.parent, "delegationDepth": 0}
+
+
 def _mend(
-    branch: Branch, mender: Mender, tape: Tape, losses: Losses, unwanted: dict[int | None, Note]
+    branch: Branch,
+    mender: Mender,
+    tape: Tape,
+    losses: Losses,
+    unwanted: dict[int | None, Note],
+    fork: Fork | None,
 ) -> None:
     try:
         for row, seq, line in branch.rows(losses):
             row["seq0" if "seq0" in row else "seq"] = seq
+            if fork and seq == fork.own_from and tape.version >= 2:
+                mender.mark_fork()
             if seq in unwanted and str(row.get("type")) not in SURFACE_TYPES:
                 tape.set_aside(row, unwanted[seq])
             else:
@@ -110,9 +143,10 @@ def _framing(file: IO[bytes], compress: bool) -> Iterator[Callable[[bytes], None
     flush()
 
 
-def _join(target: Path, header: Json, body: IO[bytes], compress: bool) -> None:
-    with target.open("wb") as file:
-        with _framing(file, compress) as write:
-            write(dumps(header) + b"\n")
-        body.seek(0)
-        shutil.copyfileobj(body, file)
+def _join(target: BinaryIO, header: Json, body: IO[bytes], compress: bool) -> None:
+    target.seek(0)
+    target.truncate()
+    with _framing(target, compress) as write:
+        write(dumps(header) + b"\n")
+    body.seek(0)
+    shutil.copyfileobj(body, target)

@@ -9,7 +9,7 @@ from fold_engine.formats.dsh.audit.faults import Fault
 from fold_engine.formats.dsh.audit.lifecycle import Lifecycle
 from fold_engine.formats.dsh.audit.references import References
 from fold_engine.formats.dsh.audit.upgrade.attempts import Attempts
-from fold_engine.formats.dsh.branch import Losses, width
+from fold_engine.formats.dsh.branch import Losses, spoken_in, width
 from fold_engine.formats.dsh.decode import MALFORMED, explain
 from fold_engine.formats.dsh.repair.numbering import Numbering
 from fold_engine.formats.findings import SetAside
@@ -42,10 +42,10 @@ class Tape:
         self._changes[code, what] = count + 1, seq
 
     def set_aside(self, row: Json, why: Note) -> None:
-        seq = row.get("seq", row.get("seq0"))
-        self._losses.add(
-            SetAside(note("event-set-aside", why, type=str(row.get("type"))), None, seq, seq)
-        )
+        kind, seq = row.get("type"), row.get("seq", row.get("seq0"))
+        spoken = (0, 0) if why.code == "event-repeated" else spoken_in(kind, row.get("data"))
+        reason = note("event-set-aside", why, type=str(kind))
+        self._losses.add(SetAside(reason, None, seq, seq, *spoken))
 
     def put(self, row: Json) -> int:
         """Raises `Fault` if the row breaks a rule, and then nothing has changed."""
