@@ -14,7 +14,7 @@ from uuid import UUID
 
 from bench import harness
 from bench.harness import FLOOR, FOLD_ENGINE, HERE, KEPT, Options, Row, Run
-from fold_engine.formats import NAMES, format_named
+from fold_engine.formats import format_named, name_of
 from fold_engine.formats.synth.prose import Prose
 from fold_engine.text import digest
 from fold_projections.core.jsontext import Json, dumps
@@ -39,7 +39,7 @@ def rows(options: Options) -> Iterator[Row]:
     requests = 100 if options.small else 20_000
     for agent in _PLACES:
         log = log_of(agent, requests)
-        yield from _replay(NAMES[agent], log, requests, options)
+        yield from _replay(name_of(agent), log, requests, options)
         yield from _cost(agent, log, requests, options)
 
 
@@ -57,7 +57,7 @@ def _replay(name: str, log: Path, requests: int, options: Options) -> Iterator[R
 
 def _cost(agent: str, log: Path, requests: int, options: Options) -> Iterator[Row]:
     """ccusage keeps no cache, so one figure of its stands beside both of ours."""
-    name, command = NAMES[agent], ("cost", "--by", "day", "--json")
+    name, command = name_of(agent), ("cost", "--by", "day", "--json")
     with scratch() as folder:
         os.environ["HOME"] = os.environ["XDG_CONFIG_HOME"] = str(folder)  # For ccusage.
         placed = format_named(agent).home() / _PLACES[agent]

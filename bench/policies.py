@@ -5,17 +5,17 @@ from pathlib import Path
 from statistics import median
 
 from bench.harness import Row, cold, log_of, scratch
+from fold_engine.cost.prices import load_prices
 from fold_engine.formats import format_named
 from fold_engine.formats.discovery import find_logs
 from fold_engine.formats.synth import Recipe
-from fold_engine.prices import load_prices
 from fold_engine.settings import Settings
-from fold_engine.simulator.contenders import standard_policies
+from fold_engine.simulator.presets import standard_presets
 from fold_engine.simulator.scenario import Scenario, simulate_log
 
 FLASH = "deepseek-v4-flash"
 _LEAST_REQUESTS = 50
-_POLICIES = [p for p in standard_policies(Settings()) if p.name in ("host", "payback")]
+_POLICIES = [p for p in standard_presets(Settings()) if p.name in ("host", "payback")]
 
 
 def rows(options):
@@ -38,7 +38,7 @@ def _real_sessions(folder, options):
         100 * median(errors),
         10,
     )
-    errors = [s.astray_tokens / s.recorded.used.prompt for s in logged.values() if s.recorded.usd]
+    errors = [s.error_tokens / s.recorded.used.prompt for s in logged.values() if s.recorded.usd]
     yield Row("The model against one request's count: median %", 100 * median(errors))
     long = [log for log, s in logged.items() if s.recorded.requests >= _LEAST_REQUESTS]
     for name, some in {"chosen on": long[::2], "held out": long[1::2], "all": long}.items():

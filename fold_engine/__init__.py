@@ -1,4 +1,4 @@
-"""Exact projections of DeepSeek Harness sessions. These names are the whole public API."""
+"""Exact projections of coding agents' sessions. These names are the whole public API."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -7,7 +7,10 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that a command pays only for what it runs.
 _HOMES = {
-    "fold_engine.api": "context replay watch",
+    "fold_engine.api": "bill context replay rows sessions watch",
+    "fold_engine.policies.intents": "Fold Truncate Unfold",
+    "fold_engine.policies.policy": "Policy",
+    "fold_engine.policies.situation": "Situation",
     "fold_engine.errors": "FoldEngineError",
     "fold_engine.runtime.context": "Context",
     "fold_engine.runtime.replay": "Replay",
@@ -39,15 +42,18 @@ __all__ = [
     "Context",
     "EndSeed",
     "Event",
+    "Fold",
     "FoldEngineError",
     "Header",
     "Message",
     "Node",
+    "Policy",
     "Projection",
     "Recent",
     "Replay",
     "RequestHeader",
     "Retry",
+    "Situation",
     "StepEnd",
     "StepStart",
     "SubagentStart",
@@ -56,17 +62,25 @@ __all__ = [
     "Title",
     "ToolCall",
     "ToolResult",
+    "Truncate",
     "TurnEnd",
     "TurnStart",
+    "Unfold",
     "Usage",
+    "bill",
     "context",
     "replay",
+    "rows",
+    "sessions",
     "watch",
 ]
 
 if TYPE_CHECKING:
-    from fold_engine.api import context, replay, watch
+    from fold_engine.api import bill, context, replay, rows, sessions, watch
     from fold_engine.errors import FoldEngineError
+    from fold_engine.policies.intents import Fold, Truncate, Unfold
+    from fold_engine.policies.policy import Policy
+    from fold_engine.policies.situation import Situation
     from fold_engine.runtime.context import Context
     from fold_engine.runtime.replay import Replay
     from fold_projections.core.bodies import Body

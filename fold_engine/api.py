@@ -1,12 +1,23 @@
 """The functions of the public API. `fold_engine` itself exports them."""
 
-from collections.abc import Generator, Sequence
+import logging
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+from fold_engine.catalog.gathering import Gathered, gather, logs_with_subagents
+from fold_engine.catalog.listing import listed
+from fold_engine.catalog.loading import Wanted
+from fold_engine.catalog.queries import with_rows
+from fold_engine.clock import now_ms
+from fold_engine.errors import FoldEngineError
 from fold_engine.formats.discovery import find_log
+from fold_engine.formats.homes import agents_named
+from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.context import Context, chosen_seq, context_of
 from fold_engine.runtime.registry import select
 from fold_engine.runtime.replay import Replay, replay_log
+from fold_engine.runtime.workers import Workers
 from fold_engine.settings import load_settings
 from fold_projections.core.contract import AnyProjection
 
@@ -18,7 +29,7 @@ def replay(
     at: int | None = None,
     cache: bool = True,
 ) -> Replay:
-    """Fold a session: a log file, its folder, an id or unique prefix, or `"latest"`.
+    """Replay a session: a log file, its folder, an id or unique prefix, or `"latest"`.
 
     `projections` defaults to the standard five. `at` stops after the event with that seq.
     """
@@ -46,3 +57,69 @@ def context(
     path = find_log(session)
     result = replay_log(path, (), chosen_seq(path, at, turn, step, cache=cache), cache=cache)
     return context_of(result)
+
+
+def rows(
+    projection: AnyProjection,
+    *paths: str | Path,
+    agent: str | None = None,
+    inherited: bool = False,
+    jobs: int | None = None,
+    cluster: str | None = None,
+) -> Iterator[dict[str, Any]]:
+    """What a projection emits over many sessions, each row with its `session` and `seq`.
+
+    Stale copies of a log are left out. So are the rows that a fork inherited or a rewind copied,
+    unless `inherited` is set: then each row says whether it is one of those.
+    """
+    if projection.emit is None:
+        raise FoldEngineError(f"{projection.name} emits no rows. Give it an `emit` function.")
+    found = _gathered(paths, agent, Wanted(rows_of=[projection]), Workers(jobs, cluster))
+    for entry in with_rows(found.entries, projection):
+        for seq, row, counts in entry.marked_rows(projection):
+            if counts or inherited:
+                mark = {"inherited": not counts} if inherited else {}
+                plain = row if type(row) is dict else to_json(row)
+                yield {"session": entry.header.id, "seq": seq} | mark | plain
+
+
+def sessions(
+    *paths: str | Path,
+    agent: str | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+) -> list[dict[str, Any]]:
+    """As `fold-engine sessions --json` lists them, newest first, less stale copies."""
+    found = _gathered(paths, agent, Wanted(), Workers(jobs, cluster))
+    return [to_json(row) for row in sorted(map(listed, found.entries), key=lambda r: -r.active_at)]
+
+
+def bill(
+    *paths: str | Path,
+    by: str = "session",
+    since: str | None = None,
+    until: str | None = None,
+    timezone: str | None = None,
+    agent: str | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+) -> dict[str, Any]:
+    """As `fold-engine cost --json` gives it: the `total`, its `rows` and the dearest `misses`."""
+    from fold_engine.cost.periods import period_of
+    from fold_engine.cost.prices import load_prices
+    from fold_engine.cost.report import bill_document, grouping, queries_for
+
+    prices, keys = load_prices(), grouping(by)
+    period, workers = period_of(since, until, timezone, now_ms()), Workers(jobs, cluster)
+    found = _gathered(paths, agent, Wanted(queries_for(keys, prices)), workers)
+    return bill_document(found.entries, keys, prices, period, has_unread_logs=bool(found.unread))
+
+
+def _gathered(
+    paths: Sequence[str | Path], agent: str | None, wanted: Wanted, workers: Workers
+) -> Gathered:
+    agents = agents_named(agent or load_settings().logs.agent)
+    found = gather(logs_with_subagents(paths, agents), wanted, workers)
+    for warning in found.warnings:
+        logging.getLogger("fold_engine").warning("%s", warning)
+    return found

@@ -27,3 +27,17 @@ def cache_home() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("fold-engine", appauthor=False)
+
+
+def cache_path() -> Path:
+    """Checkpoints, rows and what is worked out from them."""
+    return cache_home() / "cache.mdb"
+
+
+def search_index_path() -> Path:
+    return cache_home() / "recall.sqlite3"
+
+
+def handoffs_folder() -> Path:
+    """How each session's latest handoff is going."""
+    return cache_home() / "handoffs"

@@ -7,7 +7,7 @@ from fold_engine.formats import open_log
 from fold_engine.formats.contract import everything
 from fold_engine.formats.discovery import find_log
 from fold_engine.runtime import codec
-from fold_engine.runtime.runner import Runner, require_state
+from fold_engine.runtime.runner import Runner, plain_rows, require_state
 from fold_projections.core.contract import AnyProjection
 from fold_projections.core.events import Event
 from fold_projections.core.jsontext import dumps
@@ -21,7 +21,8 @@ def check_projection(projection: AnyProjection, session: str | Path | None = Non
 
     It gets the events that a replay would give it. After each: `apply` returned a state, changed
     neither argument and gives the same answer twice; it returned the state itself if nothing
-    changed; the state survives a checkpoint; and a fold resumed from that checkpoint agrees.
+    changed; the state survives a checkpoint; and a replay resumed from that checkpoint agrees.
+    `emit` is held to the same, and its rows must be dicts or attrs values that JSON can hold.
     This is slow: use a small log.
     """
     if session is None:
@@ -38,7 +39,9 @@ def check_projection(projection: AnyProjection, session: str | Path | None = Non
             if projection.subscribes(type(event), event.type):
                 place = f"{projection.name}, at seq {event.seq} ({event.type})"
                 after = _checked_step(projection, state, event, place)
-                _require(projection.apply(resumed, event) == after, place, "a resume differs")
+                is_same = _rows(projection, resumed, event) == _rows(projection, state, event)
+                is_same &= projection.apply(resumed, event) == after
+                _require(is_same, place, "a resume differs")
                 if after is not state:
                     state, resumed = after, _through_checkpoint(projection, after, place)
     name, surface = projection.name, runner.surface
@@ -59,9 +62,14 @@ def _checked_step(projection: AnyProjection, state: Any, event: Event, place: st
 
     before = arguments()
     try:
+        rows = _rows(projection, state, event)
+        _require(arguments() == before, place, "emit changed its arguments")
+        _require(_rows(projection, state, event) == rows, place, "emit is not repeatable")
         after = projection.apply(state, event)
         if after is None:
             require_state(projection)
+    except AssertionError:
+        raise
     except Exception as error:
         raise AssertionError(f"{place}: {type(error).__name__}: {error}") from error
     for name, value in arguments().items():
@@ -69,6 +77,10 @@ def _checked_step(projection: AnyProjection, state: Any, event: Event, place: st
     _require(after is state or after != state, place, "return the state itself if unchanged")
     _require(projection.apply(state, event) == after, place, "apply is not repeatable")
     return after
+
+
+def _rows(projection: AnyProjection, state: Any, event: Event) -> list[Any]:
+    return list(plain_rows(projection, projection.emit(state, event))) if projection.emit else []
 
 
 def _through_checkpoint(projection: AnyProjection, state: Any, place: str) -> Any:

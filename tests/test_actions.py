@@ -14,8 +14,8 @@ from PIL import Image
 import fold_engine
 from fold_engine.actions.offline import open_closed_log
 from fold_engine.actions.planning import Request, decide
+from fold_engine.audit import audit_log
 from fold_engine.errors import Refused
-from fold_engine.formats import audit_log
 from fold_engine.formats.homes import dsh_home
 from fold_engine.places import data_home
 from fold_engine.settings import Settings
@@ -68,7 +68,7 @@ def test_a_preview_writes_nothing_and_foretells_the_result(log):
 
 def test_fold_then_unfold_gives_the_original_request(log, sent):
     before = sent()
-    assert run_json("fold", log, "--apply")["count"] == 6
+    assert len(run_json("fold", log, "--apply")["changes"]) == 6
     folded = json.dumps(sent())
     assert "a0 line 45 " not in folded
     spilled = sorted(data_home().glob("spill/*/*/*.txt"))
@@ -83,7 +83,7 @@ def test_fold_then_unfold_gives_the_original_request(log, sent):
     run("unfold", log, "all", "--apply")
     assert "6 results that you unfolded" in run("fold", log).stdout
     assert sent() == before
-    assert run_json("fold", log)["count"] == 0
+    assert run_json("fold", log)["changes"] == []
 
 
 def test_truncate_then_rewind_gives_the_original_request_and_counts_nothing_twice(log, sent):
@@ -123,7 +123,7 @@ def test_the_hosts_own_cuts_can_be_undone(tmp_path, host, recorded):
     before = host.next_request(log)["messages"]
     run("rewind", log, "--apply")
     cut = run_json("folds", log)["folds"][0]
-    assert run_json("unfold", log, "all")["count"] == 0
+    assert run_json("unfold", log, "all")["changes"] == []
     run("unfold", log, cut["seq"], "--apply")
 
     assert cut not in run_json("folds", log)["folds"]
@@ -368,7 +368,7 @@ def test_spill_prune_deletes_only_what_is_safe(tmp_path, monkeypatch):
 
     assert chosen() == chosen("--older-than", 1) == {str(folders["gone"])}
     assert chosen("--all", "--apply") == {str(folders["gone"]), str(folders["idle"])}
-    assert len(list(root.iterdir())) == 4
+    assert len(list(root.glob("*/"))) == 4
     for dangerous in ("/", tmp_path, tmp_path / "sessions"):
         run("config", "set", "spill.folder", dangerous)
         assert "dangerous" in run("spill", "prune", code=1).stderr

@@ -11,12 +11,15 @@ from functools import partial
 
 import pytest
 
+from fold_engine.formats.dsh.patch import our_row, with_row
+from fold_engine.formats.homes import dsh_home
 from fold_engine.places import data_home
 from tests.support import reference
 from tests.support.bridged import Bridged
-from tests.support.commands import STORED, run, run_json
+from tests.support.commands import run, run_json
 from tests.support.host import NO_COMPACTION, Host, wait_until, window
 from tests.support.model import HANDOFF, OVERFLOW, bash, call, lines_of, say
+from tests.test_own_policies import SOURCE
 
 TURNS = int(os.environ.get("FOLD_ENGINE_TURNS", 200))
 
@@ -117,6 +120,25 @@ def test_a_fold_is_taken_for_free_when_the_model_changes(tmp_path):
         assert "t0 line 30 " in [work(live, session, f"t{n}", 100) for n in range(5)][-1]
     with Bridged(tmp_path, model="deepseek-v4-pro") as live:
         assert "t0 line 30 " not in told(live.turn(live.resume(session.id), "go on"))
+
+
+def test_a_users_policy_runs_before_a_step_and_a_broken_one_drops_out(live, session):
+    (data_home() / "mine.py").write_text(SOURCE)
+    (data_home() / "settings.toml").write_text(
+        '[live]\npolicies = ["mine.py:BROKEN", "mine.py:EAGER"]'
+    )
+    assert "own line 30 " not in work(live, session, "own")
+    assert any("ZeroDivisionError" in warning for warning in live.warnings())
+
+
+def test_folding_goes_on_after_a_newer_hosts_events(tmp_path):
+    with Bridged(tmp_path) as live:
+        session = live.session()
+        work(live, session, "first")
+        live.append(session, "sandbox/mode", {"mode": "danger-full-access", "image": "new"})
+        live.append(session, "goal/paused", {})
+        assert "shortened #" in work(live, session, "huge", 500)
+        assert live.warnings() == []
 
 
 def test_an_overflow_folds_and_retries(live, session):
@@ -256,17 +278,14 @@ def test_the_tools_are_offered_from_the_first_request_however_slow_the_child(tmp
         assert live.warnings() == []
 
 
-def test_the_released_plugin_and_row_keep_working_and_install_updates_them(tmp_path, monkeypatch):
-    def as_released(row):
-        row["name"] = shutil.copy(STORED / "bridge.mjs", str(data_home()))
-        command = [sys.executable, "-P", "-E", "-m", "fold_engine.bridge.child"]
-        row["config"] = {"command": command, "env": row["config"]["env"]}
-
-    with Bridged(tmp_path, change_row=as_released) as live:
-        session = live.session()
-        assert "shortened #" in work(live, session, "huge", 500)
-        assert "Estimated parts" in live.command(session, "/context")
-    monkeypatch.setenv("DSH_HOME", str(live.home))
+def test_the_first_releases_row_is_read_and_install_updates_it():
+    run("install")
+    patch = dsh_home() / "cordis.patch.yml"
+    row = our_row(patch.read_text())
+    row["name"] = shutil.copy(row["name"], str(data_home()))
+    command = [sys.executable, "-P", "-E", "-m", "fold_engine.bridge.child"]
+    row["config"] = {"command": command, "env": row["config"]["env"]}
+    patch.write_text(with_row("", row))
     assert "out of date" in run("doctor").stdout
     run("install")
     assert "out of date" not in run("doctor").stdout

@@ -6,12 +6,11 @@ from itertools import count
 import pytest
 
 import fold_engine
-from fold_engine.catalog import books
-from fold_engine.catalog.shelf import book_of, catalog_path
 from fold_engine.formats import open_log
 from fold_engine.formats.contract import everything
-from fold_engine.prices import load_prices
-from fold_engine.runtime import codec
+from fold_engine.places import cache_path
+from fold_engine.runtime import codec, projection_group
+from fold_engine.runtime.replay import Replayer
 from fold_engine.runtime.runner import Runner
 from fold_projections.spend import SPEND, Spend
 from tests.support.bills import NOON, at, price, session, usd, write_prices
@@ -20,8 +19,8 @@ from tests.support.script import FLASH, busy_session, usage
 
 
 @pytest.fixture(autouse=True)
-def _bookmarks_in_small_logs(monkeypatch):
-    monkeypatch.setattr(books, "RESUMED_FROM_BYTES", 0)
+def _checkpoints_of_small_logs(monkeypatch):
+    monkeypatch.setattr(projection_group, "LARGE_LOG_BYTES", 0)
 
 
 @pytest.fixture
@@ -71,14 +70,13 @@ def test_an_unchanged_log_is_not_opened_even_for_new_prices(tmp_path, monkeypatc
     log = session(NOON).write(tmp_path)
     usd(log)
     write_prices(price(f'models = ["{FLASH}"]', 1))
-    monkeypatch.delattr(books, "open_log")
+    monkeypatch.delattr(Replayer, "advance")
     assert usd(log) == 3
 
 
 def test_prices_that_change_while_a_log_grows(tmp_path, checked):
     log = session(NOON, NOON).write(tmp_path / "a", compress=False)
     checked(log)
-    assert book_of(log, load_prices()).mark
 
     write_prices(price(f'models = ["{FLASH}"]', 1))
     grow(log, session(NOON, NOON, NOON).write(tmp_path / "b", compress=False).read_bytes())
@@ -115,7 +113,7 @@ def test_a_log_that_is_edited_in_place(tmp_path, checked, calls):
 def test_a_damaged_catalog(tmp_path, damage):
     log = session(NOON, NOON).write(tmp_path)
     before = run_json("cost", log)
-    damage(catalog_path())
+    damage(cache_path())
     assert run_json("cost", log) == before
 
 
@@ -126,9 +124,9 @@ def test_spend_does_not_grow_with_the_log_and_loses_no_call(tmp_path):
             script.time += 60_000
             script.chat(billed=usage(1000))
         with open_log(log := script.write(tmp_path)) as file:
-            fold = Runner(file.header, [SPEND])
-            fold.feed(list(file.scan(everything)))
-        sizes.append(len(codec.encode(fold.state(SPEND), Spend)))
+            runner = Runner(file.header, [SPEND])
+            runner.feed(list(file.scan(everything)))
+        sizes.append(len(codec.encode(runner.state(SPEND), Spend)))
 
     assert sizes[1] <= sizes[0] * 1.01
     minutes = fold_engine.replay(log, ["spend"]).views["spend"]["minutes"]

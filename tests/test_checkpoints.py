@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 import fold_engine
 from fold_engine import Event, Projection
 from fold_engine.formats.synth import Recipe, write_log
-from fold_engine.places import cache_home
+from fold_engine.places import cache_home, cache_path
 from fold_engine.runtime import checkpoints
-from fold_engine.runtime.own_stores import store_path
 from fold_engine.runtime.registry import select
 from fold_engine.runtime.replay import Replayer
 from fold_engine.settings import Settings
@@ -122,7 +121,7 @@ def test_the_cache_is_private_and_no_cache_leaves_none(tmp_path):
     run("replay", log, "--no-cache")
     assert not cache_home().exists()
     run("replay", log)
-    assert store_path(log).exists()
+    assert cache_path().exists()
     assert not [path for path in cache_home().parent.rglob("*") if path.stat().st_mode & 0o077]
 
 

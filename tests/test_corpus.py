@@ -3,18 +3,20 @@
 import hashlib
 import json
 import re
+import shutil
 
 import pytest
 
 import fold_engine
 from fold_engine import SURFACE, TIMELINE, USAGE
-from fold_engine.formats import audit_log, open_log
+from fold_engine.audit import audit_log
+from fold_engine.formats import open_log
 from fold_engine.formats.contract import everything
 from fold_engine.formats.dsh.decode import messages_among
 from fold_engine.runtime.context import sent_messages
 from fold_engine.runtime.runner import Runner
 from tests.support import reference
-from tests.support.commands import corpus_cases, run, run_json
+from tests.support.commands import attempt, corpus_cases, run, run_json
 
 TRUTHS = corpus_cases("recorded/**/truth.json", "home/**/truth.json", "upstream/*/truth.json")
 
@@ -124,3 +126,23 @@ def test_a_damaged_log_gives_its_one_finding_and_can_be_salvaged(path):
         assert [n["seq"] for n in salvaged["views"]["surface"]["nodes"]] == expected["surface"]
     else:
         assert salvaged["salvage"]["status"] == "partial"
+
+
+@pytest.mark.parametrize("path", corpus_cases("cases/*/expected.json"))
+def test_a_case_has_its_right_values(path, tmp_path, monkeypatch):
+    case, folder = json.loads(path.read_text()), shutil.copytree(path.parent, tmp_path / "case")
+    homes = {"DSH_HOME": "dsh", "CLAUDE_CONFIG_DIR": "claude-code", "CODEX_HOME": "codex"}
+    for name, value in (
+        {k: f"{{folder}}/{v}" for k, v in homes.items()} | case.get("env", {})
+    ).items():
+        monkeypatch.setenv(name, value.format(folder=folder))
+    if gone := case.get("delete_after_first_run"):
+        attempt(*case["args"])
+        (folder / gone).unlink()
+    result = attempt(*case["args"], "--json")
+    assert case.get("expect_stderr", "") in result.stderr
+    for place, expected in case["expect"].items():
+        value = json.loads(result.stdout_bytes)
+        for key in place.split("."):
+            value = value[int(key) if key.isdigit() else key]
+        assert value == pytest.approx(expected), place

@@ -18,7 +18,8 @@ def _eighty_columns(monkeypatch):
 
 @pytest.fixture
 def _noon(monkeypatch):
-    monkeypatch.setattr("fold_engine.cli.cost.now_ms", lambda: at(NOON))
+    for module in ("cost", "options"):
+        monkeypatch.setattr(f"fold_engine.cli.{module}.now_ms", lambda: at(NOON))
 
 
 def calls_by(log, by, *options):
@@ -236,7 +237,7 @@ def test_names_give_way_and_figures_never(tmp_path, by, long):
 
     assert not re.search(r"[$#][\d,.]*…", shown)
     if by == "tool":
-        assert re.search(r"#\d+ +\$\d+\.\d\d +1,008 +1 ", shown)
+        assert re.search(r"#\d+ +\$\d+\.\d+ +1,008 +1 ", shown)
     else:
         assert len(re.findall(r"~\$1,320.00 +2 +0.0% +2G +0", shown)) == 2
         assert "1,000,000,000  ~$638.00" in shown
@@ -306,7 +307,11 @@ def test_the_chart_covers_the_whole_bill(tmp_path, first, heading, top):
 def test_costs_are_shown_in_the_users_currency_and_json_keeps_dollars(tmp_path):
     log = session("2026-09-14T12:00", NOON).write(tmp_path)
     run("config", "set", "money.currency", "cny")
-    assert "Cost: $1.51" in run("cost", log).stdout  # It has no rate yet.
+    run("config", "set", "budget.daily", 100)
+    for command in (["cost", log], ["cost", log, "--check-budget"], ["statusline", log]):
+        refused = run(*command, code=2)
+        assert (refused.stdout, "money.per_usd" in refused.stderr) == ("", True)
+    run("config", "set", "budget.daily", 0)
     run("config", "set", "money.per_usd", 7)
 
     for by in ("session", "tool"):
@@ -325,14 +330,14 @@ def test_a_budget_is_shown_and_checked():
     assert "Today: $0.7530 of a budget of $1.00\n" in run("cost", "--check-budget").stdout
 
     run("config", "set", "budget.monthly", 1.5)
-    assert "This month: $1.51 of a budget of $1.50, passed" in run("cost").stdout
+    assert "This month: $1.51 of a budget of $1.50, $0.0060 over" in run("cost").stdout
     budget = run_json("cost", "--check-budget", "--since", "today", code=1)["budget"]
     assert [(b["unit"], b["passed"]) for b in budget] == [("day", False), ("month", True)]
 
     run("config", "set", "budget.monthly", 0)
     run("config", "set", "money.currency", "CNY")
     run("config", "set", "money.per_usd", 7)
-    assert "¥5.27 of a budget of ¥1.00, passed" in run("cost", "--check-budget", code=1).stdout
+    assert "¥5.27 of a budget of ¥1.00, ¥4.27 over" in run("cost", "--check-budget", code=1).stdout
 
 
 @pytest.mark.usefixtures("_noon")
@@ -343,7 +348,7 @@ def test_the_budget_beside_one_session_counts_the_others_too():
     for name in ("session-1", log):
         shown = run("cost", name, "--check-budget", code=1).stdout
         assert "Cost: $0.7530" in shown
-        assert "Today: ~$1.51 of a budget of $1.00, passed (~ assumed for relay)" in shown
+        assert "Today: ~$1.51 of a budget of $1.00, $0.5060 over (~ assumed for relay)" in shown
 
 
 @pytest.mark.parametrize("version", [0, 4])
@@ -365,10 +370,10 @@ def test_a_result_costs_for_as_long_as_it_is_carried(tmp_path):
     script = session()
     with script.turn():
         kept, pruned = script.step(results=["a" * 40_000, "b" * 40_000])
-        script.step(billed=usage(20_000, 100))
+        script.step(billed=usage(20_090, 10))
         script.rewrite(pruned, "short")
-        for _ in range(5):
-            script.step(billed=usage(20, 10_100))
+        for step in range(5):
+            script.step(billed=usage(10, 10_100 + 10 * step))
 
     first, second = run_json("cost", script.write(tmp_path), "--by", "tool")["results"]
 
@@ -381,5 +386,5 @@ def test_a_result_costs_for_as_long_as_it_is_carried(tmp_path):
 def test_other_agents_logs_cost_what_ccusage_says(path):
     for agent, expected in json.loads(path.read_text())["ccusage"]["cost_usd"].items():
         result = run_json("cost", path.parent / agent, "--by", "tool", "--jobs", 1)
-        assert result["total"]["usd"] == pytest.approx(expected, rel=0.01)
+        assert result["total"]["usd"] == pytest.approx(expected, abs=0.005)
         assert sum(row["usd"] for row in result["rows"]) == pytest.approx(result["total"]["usd"])

@@ -1,4 +1,4 @@
-"""What the cache keeps of a session once it is deleted or redacted."""
+"""What our files keep of a session once it is deleted or redacted."""
 
 import shutil
 from contextlib import suppress
@@ -7,7 +7,7 @@ import pytest
 import zstandard
 
 from fold_engine.formats.homes import dsh_home
-from fold_engine.places import cache_home
+from fold_engine.places import cache_home, data_home
 from tests.support.commands import run, run_json
 from tests.support.host import wait_until
 from tests.support.repairs import place
@@ -18,9 +18,20 @@ from tests.support.server import Server
 def cached_session(word):
     script = Script(id=word)
     script.chat(f"about {word}", f"{word} " * 500)
+    for _ in range(4):
+        script.chat()
     script.title(word)
     log = place(script, dsh_home())
-    for command in (["replay", log], ["cost"], ["recall", word, "--all"]):
+    for command in (
+        ["replay", log],
+        ["cost"],
+        ["recall", word, "--all"],
+        ["savings"],
+        ["fold", log, "--apply"],
+        ["spill", "write", log],
+        ["savings"],
+        ["cost", "--by", "tool"],
+    ):
         run(*command)
     return log
 
@@ -34,17 +45,17 @@ def files_that_hold(word):
                 yield stream.decompress(zstandard.FRAME_HEADER + rest)
 
     found = set()
-    for path in cache_home().rglob("*.*"):
+    for path in data_home().rglob("*.*"):
         with suppress(FileNotFoundError):
             found |= {path.name for data in unzipped(path.read_bytes()) if word.encode() in data}
-    return found
+    return found | {path.name for path in data_home().rglob(f"*{word}*")}
 
 
 @pytest.mark.parametrize("command", ["sessions", "cost", "doctor", "recall wombat"])
 def test_a_deleted_session_leaves_the_cache_and_the_others_stay(command):
     cached_session("wombat")
     log, kept = cached_session("quokka"), files_that_hold("wombat")
-    assert len(files_that_hold("quokka")) == 4
+    assert files_that_hold("quokka") == {"8-bash.txt", "cache.mdb", "recall.sqlite3"}
     shutil.rmtree(log.parent)
     run(*command.split())
     assert (files_that_hold("quokka"), files_that_hold("wombat")) == (set(), kept)

@@ -3,12 +3,12 @@
 import pytest
 from attrs import evolve
 
+from fold_engine.cost.prices import Rates
 from fold_engine.formats.dsh.decode import decode
 from fold_engine.formats.dsh.format import RULES
 from fold_engine.formats.dsh.header import header_of
 from fold_engine.policies import compact, fold, truncate
-from fold_engine.policies.situation import OBSERVERS, situation_of
-from fold_engine.prices import Rates
+from fold_engine.policies.situation import POLICY_INPUTS, situation_of
 from fold_engine.runtime.runner import Runner
 from fold_engine.settings import Settings
 from fold_engine.settings.options import changed
@@ -23,16 +23,19 @@ WEEK = 168 * HOUR
 THRESHOLD = {"fold.trigger": "threshold"}
 
 
-def situation(script, settings=(), later=0, backstop=None, miss_ratio=50):
-    folded = Runner(header_of(script.header), OBSERVERS)
+def situation(script, settings=(), later=0, compaction_threshold=None, miss_ratio=50):
+    folded = Runner(header_of(script.header), POLICY_INPUTS)
     folded.feed(map(decode, script.events))
-    chosen, host = changed(Settings(), dict(settings)), evolve(RULES, seen_threshold=backstop)
+    chosen, host = (
+        changed(Settings(), dict(settings)),
+        evolve(RULES, seen_threshold=compaction_threshold),
+    )
     found = situation_of(folded.states, chosen, script.time + later, host)
     return evolve(found, rates=miss_ratio and Rates(1, miss_ratio, 0, 200))
 
 
 def seqs(intents):
-    return [intent.node.seq for intent in intents]
+    return [getattr(intent, "node", intent).seq for intent in intents]
 
 
 def turns(count, *results, **options):
@@ -209,10 +212,10 @@ def test_payback_leaves_an_early_result_alone_when_a_late_suffix_is_cheaper():
 
 def test_payback_folds_to_put_a_compaction_off_and_not_just_before_one():
     script, _ = turns(12, LONG, window=20_000)
-    assert fold.before_step(situation(script, backstop=16_000)) == []
-    assert fold.before_step(situation(script, backstop=12_000))
+    assert fold.before_step(situation(script, compaction_threshold=16_000)) == []
+    assert fold.before_step(situation(script, compaction_threshold=12_000))
     script, _ = turns(60, LONG, window=None)
-    assert fold.before_step(situation(script, miss_ratio=12, backstop=64_000)) == []
+    assert fold.before_step(situation(script, miss_ratio=12, compaction_threshold=64_000)) == []
 
 
 def test_the_host_keeps_a_share_of_the_window_less_the_answer():
@@ -235,10 +238,11 @@ def test_an_idle_cut_is_due_only_at_the_first_step_after_the_hours():
     assert truncate.when_idle(situation(script), switch) == []
     assert truncate.when_idle(situation(script, later=HOUR), truncate.IdleCut(True, 0)) == []
     (cut,) = truncate.when_idle(situation(script, later=1000), switch)
-    assert [node.seq for node in cut.span] == earlier
+    (checked,) = truncate.cut_now(situation(script), cut.through)
+    assert [node.seq for node in checked.span] == earlier
     script.step()
     assert truncate.when_idle(situation(script, later=HOUR), switch) == []
-    assert truncate.cut_now(situation(script))[0].span == cut.span
+    assert truncate.cut_now(situation(script)) == [checked]
 
 
 def test_a_cut_keeps_a_call_with_its_result():
@@ -261,8 +265,8 @@ def test_when_a_handoff_is_due(window, live, point):
     script, _ = turns(1, window=window)
     header = next(event for event in script.events if event["type"] == "request/header")
     header["data"]["header"]["config"]["maxTokens"] = 20_000
-    backstop = RULES.threshold(situation(script).surface.route) if live else 10**9
-    due = compact.due_point(situation(script, backstop=backstop))
+    compaction_threshold = RULES.threshold(situation(script).surface.route) if live else 10**9
+    due = compact.due_point(situation(script, compaction_threshold=compaction_threshold))
     assert due == point if point else isinstance(due, Note)
 
 

@@ -2,13 +2,14 @@ import json
 import os
 import sys
 import time
+from math import nan
 
 import pytest
 
+from fold_engine.cost.prices import load_prices
+from fold_engine.cost.prices.file import add_price, prices_path
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.homes import dsh_home
-from fold_engine.prices import load_prices
-from fold_engine.prices.file import add_price, prices_path
 from tests.support.bills import (
     CALL_USD,
     NOON,
@@ -178,10 +179,10 @@ def test_the_server_counts_copies_once_rolls_up_and_follows_the_prices():
                 lines = response.read().decode().splitlines()
             metrics = dict(line.rsplit(" ", 1) for line in lines)
             found = [float(metrics[f"fold_engine_{n}_usd"]) for n in ("cost", "assumed_cost")]
-            if found == pytest.approx([total, assumed]):
+            if found == pytest.approx([total, assumed], nan_ok=True):
                 break
             time.sleep(0.1)
-        assert found == pytest.approx([total, assumed])
+        assert found == pytest.approx([total, assumed], nan_ok=True)
 
     with Server.of(dsh_home()) as server:
         wait_for(3 * CALL_USD, CALL_USD)
@@ -191,7 +192,11 @@ def test_the_server_counts_copies_once_rolls_up_and_follows_the_prices():
         opened = [server.json(f"/api/sessions/{row['key']}")["summary"] for row in copies]
         assert sorted(summary["cost"]["calls"] for summary in opened) == [2, 3]
 
-        write_prices(price('provider = "relay"', 1), price('provider = "bad"', -1))
+        write_prices(price('provider = "relay"', 1))
         wait_for(2 * CALL_USD + 3, 0)
         cost = server.json("/api/sessions/top")["summary"]["cost"]
         assert cost["usd"] == pytest.approx(2 * CALL_USD + 3)
+
+        write_prices(price('provider = "relay"', 1), price('provider = "bad"', -1))
+        wait_for(nan, nan)
+        assert server.json("/api/sessions/top")["summary"]["cost"] is None

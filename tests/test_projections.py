@@ -39,7 +39,6 @@ def test_400_turns_of_4_steps_leave_300_whole_turns():
     assert (len(result.requests), first.turn, first.step) == (1200, 101, 1)
     assert result.dropped["requests"] == timeline.Dropped(400, first.seq)
     assert (result.totals["requests"], result.totals["turns"]) == (1600, 400)
-    assert len(result.nodes) == 200
 
 
 @pytest.mark.parametrize(("steps", "kept"), [([4, 4, 4], 8), ([5, 5, 5], 10), ([3, 30], 10)])
@@ -82,7 +81,7 @@ def test_a_requests_total_is_the_header_and_the_surface_before_it(tmp_path, vers
 
 @given(scripts())
 def test_caps_trim_details_but_never_totals(script):
-    tight = evolve(TIMELINE, settings=timeline.Caps(2, 3, 1, 2, 1))
+    tight = evolve(TIMELINE, settings=timeline.Caps(2, 3, 1, 2))
     small, full = view(script, tight), view(script, TIMELINE)
 
     assert small.totals == full.totals
@@ -90,8 +89,6 @@ def test_caps_trim_details_but_never_totals(script):
         kept, everything = getattr(small, name), getattr(full, name)
         assert len(kept) <= cap
         assert kept == everything[small.dropped[name].count :]
-    injected = [node for node in full.nodes if node.category == "injected"]
-    assert [node for node in small.nodes if node.category == "injected"] == injected
     assert not folded(script, tight).surface.calls
 
 
@@ -102,9 +99,7 @@ def test_state_stays_within_its_caps_however_long_the_session():
         script.inject()
         script.compact()
 
-    state = folded(script, evolve(TIMELINE, settings=timeline.Caps(5, 5, 5, 5, 5))).states[
-        "timeline"
-    ]
+    state = folded(script, evolve(TIMELINE, settings=timeline.Caps(5, 5, 5, 5))).states["timeline"]
     tight = evolve(LEDGER, settings=ledger.Caps(5))
     blocks = folded(script, tight).states["ledger"].closed
     for series in (state.requests, state.history.changes, state.history.archive, blocks):

@@ -8,6 +8,7 @@ from fold_engine.formats.homes import dsh_home
 from fold_engine.formats.synth.prose import Prose
 from fold_engine.places import cache_home, data_home
 from fold_engine.recall import index, indexing
+from fold_engine.recall.index import Index
 from fold_engine.recall.scopes import scope_of
 from fold_engine.recall.search import search
 from fold_engine.settings import Settings
@@ -150,11 +151,11 @@ def test_the_index_reads_only_new_events_and_forgets_a_deleted_session(monkeypat
     (seq,) = script.chat("more", "wombat")
     with log.open("ab") as file:
         file.write(frame(b"".join(map(line, script.events[known:]))))
-    real = indexing._index_event
-    monkeypatch.setattr(indexing, "_index_event", lambda *a: indexed.append(a[-1].seq) or real(*a))
+    real = Index.add
+    monkeypatch.setattr(Index, "add", lambda *a: indexed.append(a[1].seq) or real(*a))
 
     assert hits("wombat", "--all") == [seq]
-    assert min(indexed) == known
+    assert known <= min(indexed) <= max(indexed) == len(script.events) - 3
     log.unlink()
     assert hits("quokka") == []
     assert b"quokka" not in (cache_home() / "recall.sqlite3").read_bytes()
@@ -240,3 +241,11 @@ def test_the_host_recalls_over_mcp_and_only_from_its_own_project(tmp_path):
         sent = json.dumps(host.turn(host.session(), "recall", asked)["messages"])
 
     assert [word in sent for word in ("OTTER-77", "BADGER-1", "STOAT-3")] == [True, False, False]
+
+
+def test_grep_with_all_also_finds_what_is_still_in_the_context():
+    script = Script()
+    (seq,) = script.chat("go", "a wombat")
+    in_home(script)
+    assert run_json("recall", "--grep", "wombat")["hits"] == []
+    assert [hit["seq"] for hit in run_json("recall", "--all", "--grep", "wombat")["hits"]] == [seq]

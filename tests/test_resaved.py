@@ -8,7 +8,7 @@ import pytest
 
 from fold_engine.actions.template import template_path
 from fold_engine.formats.homes import dsh_home
-from fold_engine.runtime.many import Workers
+from fold_engine.runtime.workers import Workers
 from tests.support.agents.scripts import BUSY
 from tests.support.commands import READERS, attempt, command_on, run, run_json, run_process
 from tests.support.repairs import place

@@ -11,11 +11,14 @@ from typing import get_args
 import pytest
 from pyarrow import parquet
 
-from fold_engine.formats import audit_log
+from fold_engine.audit import audit_log
+from fold_engine.catalog.gathering import gather
+from fold_engine.catalog.loading import Wanted
+from fold_engine.cost.prices import load_prices
 from fold_engine.formats.synth import Recipe, Shape, write_log
 from fold_engine.reports import export
-from fold_engine.reports.tables import table_names
-from fold_engine.runtime.many import Workers
+from fold_engine.reports.tables import Tables
+from fold_engine.runtime.workers import Workers
 from tests.support import reference
 from tests.support.commands import run, run_json
 from tests.support.script import Script, busy_session, usage
@@ -79,17 +82,33 @@ def test_log_text_is_never_a_formula(tmp_path, title):
     assert read_table(tmp_path / "sessions.csv")[0]["title"] == f"'{title}"
 
 
+def test_a_command_is_exported_whole_and_masked(tmp_path):
+    script, command = Script(), f"echo {'long ' * 60}&& mysql -u root -pHunter2Hunter2 && ls "
+    with script.turn():
+        script.step(results=["done"], command=command)
+    log = script.write(tmp_path)
+
+    def exported(*options):
+        run("export", log, "-o", tmp_path, *options)
+        return read_table(tmp_path / "tool_calls.jsonl")[0]["command"]
+
+    assert exported("--no-redact") == f"{command}0"
+    assert (exported()[-7:], "Hunter2" in exported()) == ("&& ls 0", False)
+
+
 def test_a_failed_export_leaves_the_earlier_one(tmp_path):
     log = busy_session().write(tmp_path)
     run("export", log, "-o", tmp_path / "out")
     before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
 
+    tables, (entry,) = Tables(load_prices()), gather([log], Wanted(), Workers(1)).entries
+
     def logs():
-        yield from [export.export_log("jsonl", (), {}, log)] * 2
+        yield from [export.export_log("jsonl", tables, entry)] * 2
         raise OSError("no space left")
 
     with pytest.raises(OSError, match="no space"):
-        export.write_tables(tmp_path / "out", "jsonl", table_names(()), logs())
+        export.write_tables(tmp_path / "out", "jsonl", tables, logs())
     assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
 
 

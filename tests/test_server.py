@@ -220,7 +220,7 @@ def test_a_search_tells_its_progress_and_others_read_meanwhile(tmp_path):
         while (found := server.json("/api/recall?q=refund"))["indexed"] < 1:
             shares.append(found["indexed"])
             assert server.json(f"{ONE}/messages/11")["text"]
-    assert (bool(shares), shares, found["has_more"]) == (True, sorted(set(shares)), True)
+    assert (bool(shares), shares, found["has_more"]) == (True, sorted(shares), True)
 
 
 def test_watch_and_the_python_api_give_the_same_updates(tmp_path):

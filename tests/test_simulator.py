@@ -4,29 +4,29 @@ import pytest
 
 import fold_engine
 from fold_engine.bridge.tools import TOOLS
+from fold_engine.cost.prices import PriceTable, Rates
+from fold_engine.cost.prices.tariffs import Tariff
 from fold_engine.formats.dsh.decode import decode
 from fold_engine.formats.dsh.format import RULES
 from fold_engine.formats.dsh.header import header_of
 from fold_engine.formats.synth import Recipe, write_log
 from fold_engine.policies import fold
-from fold_engine.prices import PriceTable, Rates
-from fold_engine.prices.tariffs import Tariff
 from fold_engine.runtime.runner import Runner
 from fold_engine.settings import Settings
-from fold_engine.simulator.contenders import standard_policies
+from fold_engine.simulator.calibration import calibrate
 from fold_engine.simulator.meter import Meter
+from fold_engine.simulator.presets import standard_presets
 from fold_engine.simulator.run import OUR_TOOLS_TOKENS, Run
 from fold_engine.simulator.scenario import Scenario, Simulated, simulate_log
-from fold_engine.simulator.survey import survey
+from fold_engine.simulator.simulation_config import SimulationConfig
 from fold_engine.simulator.tune import tune
-from fold_engine.simulator.world import World
 from fold_engine.spill_files import SpillFolder
 from fold_projections.core.tokens import json_tokens
 from tests.support.commands import corpus_cases, run, run_json
 from tests.support.script import FLASH, Script, busy_session, usage
 
 PRICES = PriceTable([Tariff(FLASH, -inf, Rates(1e6, 50e6, 50e6, 200e6), (), 1, False)])
-POLICIES = {policy.name: policy for policy in standard_policies(Settings())}
+POLICIES = {policy.name: policy for policy in standard_presets(Settings())}
 HEADER = 8 + 18  # The script's system prompt, and its tool.
 
 
@@ -202,8 +202,8 @@ def test_a_simulated_fold_is_the_one_that_the_writer_makes(tmp_path, host):
     for turn in range(4):
         script.chat("go", f"result {turn} " * 300)
     log = script.write(tmp_path)
-    world = World(
-        survey(log), RULES, PRICES, SpillFolder.of(Settings(), tmp_path, "session-1").file
+    world = SimulationConfig(
+        calibrate(log), RULES, PRICES, SpillFolder.of(Settings(), tmp_path, "session-1").file
     )
     one = Run(POLICIES["host"], world)
     for event in Runner(header_of(script.header)).walk(map(decode, script.events)):

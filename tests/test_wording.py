@@ -18,7 +18,7 @@ BUILT_PREFIXES = (
     "advice-",
     "bad-log-at-",
     "handoff-",
-    "told-",
+    "entry-",
     "expected-",
     "consequence-",
     "no-dsh-",

@@ -36,7 +36,7 @@ class Target(Protocol):
     def commit(self, cut: Cut) -> Effect: ...
 
 
-def foreseen(session: Session, keep_tokens: int | None = None) -> Effect:
+def preview_effect(session: Session, keep_tokens: int | None = None) -> Effect:
     """The effect before any handoff is written, and so without the handoff's own size."""
     span = span_to_replace(session.situation, keep_tokens)
     return session.effect(session.propose([Cut(span, "handoff", "")] if span else []))

@@ -6,11 +6,11 @@ from pathlib import Path
 from attrs import evolve
 
 from fold_engine.actions.offline import open_closed_log
+from fold_engine.audit.sendable import without_surrogates
 from fold_engine.errors import Refused
-from fold_engine.formats.dsh.audit.sendable import without_surrogates
 from fold_engine.formats.dsh.decode import messages_among
 from fold_engine.formats.edits import Restore, Rewind
-from fold_engine.policies.intents import Intent
+from fold_engine.policies.intents import Change
 from fold_engine.settings import Settings
 from fold_engine.wording import note
 from fold_projections.core.events import Message
@@ -31,20 +31,20 @@ def mending_records(path: Path, seqs: set[int | None]) -> list[Json]:
     marred = [index for index, node in enumerate(nodes) if node.seq in seqs]
     if not marred or any(nodes[index].category == "system" for index in marred):
         raise Refused(note("emoji-in-host-text"))
-    return evolve(session, messages=whole).propose(_intents(nodes, marred)).records
+    return evolve(session, messages=whole).propose(_changes(nodes, marred)).records
 
 
-def _intents(nodes: tuple[Node, ...], marred: list[int]) -> list[Intent]:
+def _changes(nodes: tuple[Node, ...], marred: list[int]) -> list[Change]:
     """An answer cannot replace anything, so all from the prompt before it is replayed."""
     start = next((index for index in marred if nodes[index].category == "assistant"), len(nodes))
     while 0 < start < len(nodes) and nodes[start].category in ("assistant", "tool"):
         start -= 1
     singles = [nodes[index] for index in marred if index < start]
-    intents: list[Intent] = [
+    changes: list[Change] = [
         Restore(node, node.seq) if node.category == "tool" else Rewind((node,), (node,))
         for node in singles
     ]
-    return [*intents, Rewind(nodes[start:], nodes[start:])] if nodes[start:] else intents
+    return [*changes, Rewind(nodes[start:], nodes[start:])] if nodes[start:] else changes
 
 
 def _whole(record: Json) -> Json:

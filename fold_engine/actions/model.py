@@ -54,6 +54,6 @@ class Endpoint:
 
 def after_conversation(bodies: Iterable[Body], turns: Sequence[Turn]) -> list[Turn]:
     """`turns`, led by the session as text: any server accepts that, whatever its tool format."""
-    told = "\n\n".join(f"[{b.role}]\n{b.readable}" for b in bodies if b.role != "system")
+    history = "\n\n".join(f"[{b.role}]\n{b.readable}" for b in bodies if b.role != "system")
     (role, text), *rest = turns
-    return [(role, f"<conversation>\n{told}\n</conversation>\n\n{text}"), *rest]
+    return [(role, f"<conversation>\n{history}\n</conversation>\n\n{text}"), *rest]

@@ -11,12 +11,13 @@ from fold_engine.actions import session_file
 from fold_engine.actions.compaction import Author
 from fold_engine.actions.model import Endpoint, after_conversation
 from fold_engine.actions.planning import Effect, Proposal, Session
+from fold_engine.agents import DSH
+from fold_engine.audit import validate_log
 from fold_engine.clock import now_ms
 from fold_engine.errors import Refused
-from fold_engine.formats import DSH, open_log, require_dsh
+from fold_engine.formats import open_log, require_dsh
 from fold_engine.formats.archive import container
 from fold_engine.formats.dsh import writer
-from fold_engine.formats.dsh.audit import validate_log
 from fold_engine.formats.dsh.format import RULES
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.dsh.lock import host_lock
@@ -24,14 +25,14 @@ from fold_engine.formats.homes import home_of
 from fold_engine.formats.logfile import Fingerprint, fingerprint
 from fold_engine.policies.intents import Cut, Rewind
 from fold_engine.policies.rewind import rewind
-from fold_engine.policies.situation import OBSERVERS, Situation, situation_of
+from fold_engine.policies.situation import POLICY_INPUTS, Situation, situation_of
 from fold_engine.runtime.context import sent_messages
 from fold_engine.runtime.replay import Replay, replay_log, source_of
 from fold_engine.settings import Settings
-from fold_engine.spill_files import SpillFolder, write_spills
+from fold_engine.spill_files import SpillFolder
 from fold_engine.wording import Note, note
 from fold_projections.core.nodes import Surface
-from fold_projections.habits import HABITS
+from fold_projections.host_calibration import HOST_CALIBRATION
 from fold_projections.surface import SURFACE
 
 
@@ -73,7 +74,7 @@ class ClosedLog:
             moved = fingerprint(self.path) != self._fingerprint
             if moved or writer.newer_generation(self.path, NEWEST_FORMAT):
                 raise Refused(note("log-moved-on"))
-            write_spills(proposal.plan.spills)
+            self.session.spill.write(proposal.plan.spills)
             if any(isinstance(change, Cut | Rewind) for change in proposal.plan.changes):
                 session_file.drop_cuts(self.session.header.id)
             return writer.append(self.path, proposal.records)
@@ -120,9 +121,9 @@ def open_closed_log(path: Path, settings: Settings) -> ClosedLog:
         raise Refused(note("context-is-newer", new.message, path=path))
     if any(finding.cut_on_resume for finding in report.findings):
         raise Refused(note("tail-is-torn", path=path))
-    replay = replay_log(path, OBSERVERS, validator.next_seq - 1, cache=False)
-    states = {SURFACE.name: replay.surface} | {p.name: replay.view(p) for p in OBSERVERS}
-    rules = RULES.as_seen(replay.view(HABITS), replay.surface.route)
+    replay = replay_log(path, POLICY_INPUTS, validator.next_seq - 1, cache=False)
+    states = {SURFACE.name: replay.surface} | {p.name: replay.view(p) for p in POLICY_INPUTS}
+    rules = RULES.as_seen(replay.view(HOST_CALIBRATION), replay.surface.route)
     situation = situation_of(states, settings, now_ms(), rules)
     spill = SpillFolder.of(settings, home_of(path), header.id)
     session = Session(header, situation, source_of(replay).messages, validator, spill)

@@ -15,7 +15,7 @@ from attrs import frozen
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.files import make_private_folder, read_text, replacing, require_format, sync_folder
-from fold_engine.formats.dsh.branch import count_spoken
+from fold_engine.formats.dsh.branch import count_prompts_and_answers
 from fold_engine.formats.dsh.layout import generation, newest_log
 from fold_engine.places import data_home
 from fold_engine.runtime.codec import to_json
@@ -65,7 +65,9 @@ class Record:
 
 def save(files: Sequence[Path], session: str, staged: Mapping[Path, BinaryIO]) -> Path:
     """Returns the folder. All in it is on the disk by then. The last of `staged` is the result."""
-    *forks, result = (Written(str(p), sha256_in(f), count_spoken(f)) for p, f in staged.items())
+    *forks, result = (
+        Written(str(p), sha256_in(f), count_prompts_and_answers(f)) for p, f in staged.items()
+    )
     now = now_ms()
     folder = make_private_folder(_root() / f"{now}-{_suffix(result.path)}")
     try:

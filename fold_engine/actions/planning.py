@@ -6,13 +6,13 @@ from typing import Literal
 
 from attrs import evolve, frozen
 
+from fold_engine.audit import Validator
 from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.formats.contract import Messages
-from fold_engine.formats.dsh.audit import Validator
 from fold_engine.formats.dsh.decode import decode
 from fold_engine.formats.dsh.encoder import LogEnd, encode
 from fold_engine.policies import fold, truncate
-from fold_engine.policies.intents import Cut, Intent, Restore, Rewind
+from fold_engine.policies.intents import Change, Cut, Restore, Rewind
 from fold_engine.policies.plan import Plan, plan_of
 from fold_engine.policies.situation import Situation
 from fold_engine.runtime.runner import Runner
@@ -36,7 +36,7 @@ class Request:
 
 
 @frozen
-class Change:
+class ChangeSummary:
     """`seq` is a result's original, or the first of a span of `messages`."""
 
     what: str
@@ -58,7 +58,7 @@ class Effect:
     tokens_after: int
     cache_lost_tokens: int
     spilled_bytes: int
-    changes: list[Change]
+    changes: list[ChangeSummary]
     context_before: int
     context_after: int
 
@@ -97,9 +97,9 @@ class Session:
     validator: Validator
     spill: SpillFolder
 
-    def propose(self, intents: Sequence[Intent]) -> Proposal:
+    def propose(self, changes: Sequence[Change]) -> Proposal:
         situation = self.situation
-        plan = plan_of(intents, situation.settings, self.messages, self.spill.file)
+        plan = plan_of(changes, situation.settings, self.messages, self.spill.file)
         turn, is_open = situation.surface.turn, situation.activity.turn_open
         end = LogEnd(self.validator.next_seq, turn, is_open, situation.now)
         records = encode(plan.edits, end, self.messages)
@@ -131,7 +131,7 @@ def parse_request(action: Action, typed: str) -> Request:
     return Request(action, int(found[1]) if found[1] else None)
 
 
-def decide(request: Request, situation: Situation) -> Sequence[Intent]:
+def decide(request: Request, situation: Situation) -> Sequence[Change]:
     """For every action that needs no model."""
     match request:
         case Request("fold", int(seq)):
@@ -152,11 +152,11 @@ def _cache_lost(before: Situation, after: Situation) -> int:
     return max(0, after.surface.total - after.cached_tokens - uncached_before)
 
 
-def _change(intent: Intent) -> Change:
-    match intent:
+def _change(change: Change) -> ChangeSummary:
+    match change:
         case Cut(nodes, kind):
-            return Change(kind, nodes[0].seq, len(nodes), sum(n.tokens for n in nodes))
+            return ChangeSummary(kind, nodes[0].seq, len(nodes), sum(n.tokens for n in nodes))
         case Rewind(_, nodes):
-            return Change("rewind", nodes[0].seq, len(nodes), sum(n.tokens for n in nodes))
-    node, what = intent.node, "unfold" if isinstance(intent, Restore) else "fold"
-    return Change(what, node.origin, 1, node.tokens, node.tool, node.command)
+            return ChangeSummary("rewind", nodes[0].seq, len(nodes), sum(n.tokens for n in nodes))
+    node, what = change.node, "unfold" if isinstance(change, Restore) else "fold"
+    return ChangeSummary(what, node.origin, 1, node.tokens, node.tool, node.command)

@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 from fold_engine.clock import now_ms
 from fold_engine.errors import note_of
 from fold_engine.files import make_private_folder, replacing
-from fold_engine.places import cache_home
+from fold_engine.places import handoffs_folder
 from fold_engine.runtime import codec
 from fold_engine.spill_files import folder_name
 from fold_engine.wording import Note, note
@@ -73,4 +73,4 @@ def tracking(session: str) -> Iterator[Report]:
 
 
 def _path(session: str) -> Path:
-    return cache_home() / "handoffs" / f"{folder_name(session)}.json"
+    return handoffs_folder() / f"{folder_name(session)}.json"

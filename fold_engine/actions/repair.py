@@ -12,24 +12,24 @@ from attrs import Factory, evolve, frozen
 
 from fold_engine.actions import originals, session_file
 from fold_engine.actions.emoji import mending_records
-from fold_engine.actions.spill_upkeep import respill
+from fold_engine.actions.spills import respill
+from fold_engine.audit import validate, validate_log
+from fold_engine.audit.homes import HomeFault, home_faults, placed
+from fold_engine.audit.novelty import NEWER_HOST, NEWEST_TESTED_HOST
 from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.files import make_private_folder, replacing
 from fold_engine.formats import require_dsh
 from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import read_header
 from fold_engine.formats.dsh import writer
-from fold_engine.formats.dsh.audit import validate, validate_log
-from fold_engine.formats.dsh.audit.homes import HomeFault, home_faults, placed
-from fold_engine.formats.dsh.audit.novelty import NEWER_HOST, NEWEST_TESTED_HOST
 from fold_engine.formats.dsh.branch import Branch, Losses
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
+from fold_engine.formats.dsh.home_scan import HomeScan, Stored, stored_file
 from fold_engine.formats.dsh.layout import cache_file, generation, log_name, root_of
 from fold_engine.formats.dsh.lock import host_lock
-from fold_engine.formats.dsh.repair import Fork, Options, Rewritten, forks_of, rewrite
-from fold_engine.formats.dsh.survey import Stored, Survey, stored_file
 from fold_engine.formats.findings import Report, SetAside
 from fold_engine.formats.logfile import Fingerprint, fingerprint, open_regular_file
+from fold_engine.repair import Fork, Options, Rewritten, forks_of, rewrite
 from fold_engine.settings import load_settings
 from fold_engine.wording import Note, note
 
@@ -78,28 +78,28 @@ def repair(
 ) -> list[Outcome]:
     """A log that cannot be repaired says why, and the others go on."""
     remove_staged_leftovers()
-    survey_of = cache(_surveyed)
-    outcomes: list[tuple[Outcome, Survey | None]] = []
+    scan_of = cache(_scanned)
+    outcomes: list[tuple[Outcome, HomeScan | None]] = []
     handled: set[Path] = set()
     for log in map(Path.absolute, logs):
         if log in handled:
             continue
         root = root_of(log)
-        survey, faults = survey_of(root) if root else (None, [])
-        family = survey.family(log) if survey else []
+        scan, faults = scan_of(root) if root else (None, [])
+        family = scan.family(log) if scan else []
         try:
             if header := read_header(log):
                 require_dsh(log, header.agent)
             with ExitStack() as stack:
-                planner = _Planner(family or [stored_file(log)], survey, downgrade, stack)
+                planner = _Planner(family or [stored_file(log)], scan, downgrade, stack)
                 plan = planner.plan(faults)
                 outcome = _finished(plan, apply, output) if isinstance(plan, _Plan) else plan
             handled |= {file.path for file in family}
         except (FoldEngineError, OSError) as error:
             outcome = failed(log, error)
-        outcomes.append((outcome, survey))
+        outcomes.append((outcome, scan))
     left = {
-        s.root: [f for f in survey_of(s.root)[1] if f.file.path not in handled]
+        s.root: [f for f in scan_of(s.root)[1] if f.file.path not in handled]
         for _, s in outcomes
         if s
     }
@@ -121,8 +121,8 @@ def failed(log: Path, error: FoldEngineError | OSError) -> Outcome:
     )
 
 
-def _surveyed(root: Path) -> tuple[Survey, list[HomeFault]]:
-    return (survey := Survey(root)), home_faults(survey)
+def _scanned(root: Path) -> tuple[HomeScan, list[HomeFault]]:
+    return (scan := HomeScan(root)), home_faults(scan)
 
 
 def _among_the_rest(outcome: Outcome, faults: list[HomeFault]) -> Outcome:
@@ -145,15 +145,15 @@ class _Planner:
     """For the files of one session. What it stages has no name, so a kill leaves none of it."""
 
     def __init__(
-        self, family: list[Stored], survey: Survey | None, downgrade: bool, stack: ExitStack
+        self, family: list[Stored], scan: HomeScan | None, downgrade: bool, stack: ExitStack
     ) -> None:
-        self._family, self._survey, self._stack = family, survey, stack
+        self._family, self._scan, self._stack = family, scan, stack
         self._found = {file.path: fingerprint(file.path) for file in family}
         rivals = [file for file in family if file.newest]
-        kept = rivals[0] if len(rivals) == 1 else max(rivals, key=lambda f: _weight(f, survey))
+        kept = rivals[0] if len(rivals) == 1 else max(rivals, key=lambda f: _weight(f, scan))
         self._kept, self._copies = kept, [file.path for file in rivals if file is not kept]
-        compress = survey.compressed if survey else kept.packed or kept.compressed
-        self._options = Options(survey.root.parent if survey else None, compress, downgrade)
+        compress = scan.compressed if scan else kept.packed or kept.compressed
+        self._options = Options(scan.root.parent if scan else None, compress, downgrade)
 
     def plan(self, faults: list[HomeFault]) -> _Plan | Outcome:
         kept, options, source = self._kept, self._options, self._kept.path
@@ -163,26 +163,26 @@ class _Planner:
         as_it_is = Outcome(str(source), opens_now=report.opens_now, newer_host=newer)
         if limit := causes.get("over-limit"):
             return evolve(as_it_is, error=note("cannot-repair-over-limit", limit))
-        is_astray = any(fault.file.path in self._found for fault in faults)
+        is_misplaced = any(fault.file.path in self._found for fault in faults)
         is_sound = report.resumable if newer else report.opens_now
         staged, branch = self._stage(), None
-        if not is_sound or (is_astray and kept.packed != options.compress):
+        if not is_sound or (is_misplaced and kept.packed != options.compress):
             done = rewrite(branch := Branch(source), staged, options)
             done = done if done.steps else evolve(done, steps=[note("reframed")])
         else:
             halves = {f.seq for f in report.findings if f.code == "lone-surrogate"}
-            if not is_astray and (newer or not halves):
+            if not is_misplaced and (newer or not halves):
                 return as_it_is
             try:
-                done = _copied(kept, staged, options.home, set() if is_astray else halves)
+                done = _copied(kept, staged, options.home, set() if is_misplaced else halves)
             except Refused as refusal:
                 return evolve(as_it_is, error=refusal.note)
             done = evolve(done, opens_now=not newer)
         return self._placed(done, staged, branch)
 
     def _placed(self, done: Rewritten, staged: BinaryIO, branch: Branch | None) -> _Plan:
-        source, survey, session = self._kept.path, self._survey, done.header["id"]
-        target = survey.proper_path(done.header) if survey else source
+        source, scan, session = self._kept.path, self._scan, done.header["id"]
+        target = scan.proper_path(done.header) if scan else source
         if target.exists() and not any(map(target.samefile, self._found)):
             raise Refused(note("cannot-repair", note("place-taken", path=target)))
         copies = list(map(Branch, self._copies))
@@ -198,7 +198,7 @@ class _Planner:
         lost = _left_out([done.losses, *(losses for _, _, losses in written)], bool(forks))
         newer = None if done.opens_now else note("stays-newer", version=NEWEST_TESTED_HOST)
         outcome = Outcome(
-            str(source), False, done.opens_now, [*steps, *_cautions(done, survey)], lost,
+            str(source), False, done.opens_now, [*steps, *_cautions(done, scan)], lost,
             result=str(target), newer_host=newer, forks=[str(path) for path, _, _ in written],
             prompts_lost=sum(item.prompts for item in lost),
             answers_lost=sum(item.answers for item in lost),
@@ -212,7 +212,7 @@ class _Planner:
         done = rewrite(fork.branch, staged := self._stage(), self._options, fork)
         name = log_name(done.header["version"], compressed=self._options.compress)
         beside = self._kept.path.parent / fork.id / name
-        path = self._survey.proper_path(done.header) if self._survey else beside
+        path = self._scan.proper_path(done.header) if self._scan else beside
         # An interrupted repair may have written this very fork.
         if path.exists() and originals.sha256_of(path) != originals.sha256_in(staged):
             raise Refused(note("cannot-repair", note("place-taken", path=path)))
@@ -228,9 +228,9 @@ def _left_out(all_losses: list[Losses], has_forks: bool) -> list[SetAside]:
     return [item for item in items if not (has_forks and item.reason.code == "seqs-used-again")]
 
 
-def _weight(file: Stored, survey: Survey | None) -> tuple[object, ...]:
+def _weight(file: Stored, scan: HomeScan | None) -> tuple[object, ...]:
     is_in_place = bool(
-        survey and file.id and file.header and survey.proper_path(file.header) == file.path
+        scan and file.id and file.header and scan.proper_path(file.header) == file.path
     )
     return Branch(file.path).spoken, file.version or 0, is_in_place, file.path.stat().st_size
 
@@ -270,8 +270,8 @@ def _moves(source: Path, target: Path, family: list[Stored], forked: set[Path]) 
             )
 
 
-def _cautions(done: Rewritten, survey: Survey | None) -> Iterator[Note]:
-    files = survey.files if survey and done.renumbered else ()
+def _cautions(done: Rewritten, scan: HomeScan | None) -> Iterator[Note]:
+    files = scan.files if scan and done.renumbered else ()
     children = (f.header for f in files if f.newest and f.header)
     forks = sum(
         h.get("parentSession") == done.header["id"]

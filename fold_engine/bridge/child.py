@@ -9,16 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 from fold_engine.bridge import hooks
-from fold_engine.bridge.commands import COMMANDS
 from fold_engine.bridge.live import Live, Mirror
-from fold_engine.bridge.tools import TOOLS
 from fold_engine.bridge.wire import Host, Wire
+from fold_engine.cost.prices import PriceTable, load_prices
+from fold_engine.cost.prices.file import prices_path
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import private_stdin
 from fold_engine.formats.dsh.header import header_of
 from fold_engine.last_good import LastGood
-from fold_engine.prices import PriceTable, load_prices
-from fold_engine.prices.file import prices_path
 from fold_engine.settings import Settings, load_settings
 from fold_engine.settings.file import settings_path
 from fold_engine.text import printable
@@ -79,24 +77,10 @@ class Child:
         return _METHODS[method](Live(mirror, host, settings, self._prices.current()), params)
 
 
-def _greeted(params: Json) -> Json:
+def _greeted(params: Json) -> bool:
     if params["protocol"] != PROTOCOL:
         raise FoldEngineError("The installed plugin is out of date. Run `fold-engine install`.")
-    return offer()
-
-
-def offer() -> Json:
-    """The tools and commands that the plugin registers."""
-    return {
-        "tools": [
-            {"name": t.name, "description": t.description, "parameters": t.schema} for t in TOOLS
-        ],
-        "commands": [
-            {"name": c.name, "description": c.description}
-            | ({"input": {"hint": c.hint}} if c.hint else {})
-            for c in COMMANDS
-        ],
-    }
+    return True
 
 
 def main() -> None:

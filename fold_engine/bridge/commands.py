@@ -8,9 +8,9 @@ from functools import partial
 
 from attrs import frozen
 
-from fold_engine.actions import progress, session_file, spill_upkeep
+from fold_engine.actions import progress, session_file, spills
+from fold_engine.actions.bridge_status import recent_warnings
 from fold_engine.actions.planning import Request, decide, parse_request
-from fold_engine.actions.reach import recent_warnings
 from fold_engine.bridge.live import Live
 from fold_engine.bridge.tools import fold_line
 from fold_engine.errors import FoldEngineError
@@ -156,12 +156,12 @@ def _spill_prune(live: Live, typed: str) -> str:
     if not (found := _PRUNE_OPTIONS.fullmatch(typed[:200])):
         raise FoldEngineError("Write /spill-prune [--apply] [--older-than DAYS] [--all].")
     days, now = float(found[1]) if found[1] else None, live.situation.now
-    stale = spill_upkeep.stale_folders(
+    stale = spills.stale_folders(
         live.settings, dsh_home(), now, older_than_days=days, everything="--all" in typed
     )
     if "--apply" in typed:
-        spill_upkeep.remove(stale)
-    *folders, total = spill_upkeep.receipt(stale, "--apply" in typed).split("\n")
+        spills.remove(stale)
+    *folders, total = spills.receipt(stale, "--apply" in typed).split("\n")
     return "\n".join([total, *folders])
 
 

@@ -13,20 +13,20 @@ from typing import Literal
 
 from attrs import frozen
 
-from fold_engine.actions.cache_upkeep import forget_deleted
+from fold_engine.actions.bridge_status import newest_format_in, recent_warnings, warnings_path
 from fold_engine.actions.originals import of_deleted_sessions
-from fold_engine.actions.reach import newest_format_in, recent_warnings, warnings_path
 from fold_engine.actions.repair import remove_staged_leftovers
 from fold_engine.bridge.child import PROTOCOL
 from fold_engine.bridge.installer import plugin_files
+from fold_engine.cost.prices import load_prices
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import make_private_folder, read_text
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.dsh.patch import BadPatch, our_row, patch_files
 from fold_engine.places import cache_home
-from fold_engine.prices import load_prices
 from fold_engine.recall import journal
 from fold_engine.settings import load_settings
+from fold_engine.stores import forget_deleted
 from fold_engine.text import plural, size_text
 from fold_projections.core.jsontext import Json, dumps
 
@@ -106,7 +106,7 @@ def _answers(command: list[str]) -> bool:
         deadline.start()
         try:
             child.stdin.write(hello)
-            return b'"tools"' in child.stdout.readline()
+            return b'"result":true' in child.stdout.readline()
         finally:
             deadline.cancel()
             child.kill()

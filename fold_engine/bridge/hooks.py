@@ -16,6 +16,7 @@ from fold_engine.bridge.tools import call_tool
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.dsh.layout import dsh_home, log_in_home
 from fold_engine.policies import compact, fold, truncate
+from fold_engine.policies.policy import FOLDING, chosen_policies, policies_of_a_step
 from fold_engine.recall import extraction, injection
 from fold_engine.recall.search import Scope
 from fold_engine.text import printable
@@ -30,11 +31,14 @@ def step(live: Live, params: Json) -> list[Json]:
     """Returns the messages to add after the user's."""
     receipts = filter(None, (chat_command(live, prompt) for prompt in params["prompts"]))
     added = [{"kind": "fold-engine", "words": receipt} for receipt in receipts]
+    idle_cut = truncate.IdleCut()
     with _on_its_own():
-        _queued_and_idle_cut(live)
+        stored = session_file.load(live.id)
+        idle_cut = stored.idle_cut
+        _queued(live, stored)
     if live.is_managed:
-        live.carry_out(fold.on_arrival)
-        live.carry_out(fold.before_step)
+        own = chosen_policies(live.settings, _logger.warning)
+        live.mirror.policies.run(policies_of_a_step(idle_cut, own), live.carry_out)
         if params["first"] and live.settings.memory.inject:
             with _on_its_own():
                 cwd, prompt = live.mirror.header.cwd, "\n".join(params["prompts"])
@@ -46,8 +50,8 @@ def step(live: Live, params: Json) -> list[Json]:
 def cold(live: Live, params: Json) -> None:
     """The context was just rewritten, or the model or prompt is changing: a fold may be free."""
     if live.is_managed:
-        is_switching = params.get("switching") is True
-        live.carry_out(lambda now: fold.before_step(evolve(now, is_switching=is_switching)))
+        changes, is_switching = live.mirror.policies.changes, params.get("switching") is True
+        live.carry_out(lambda now: changes(FOLDING, evolve(now, is_switching=is_switching)))
 
 
 def overflow(live: Live, params: Json) -> bool:
@@ -98,18 +102,16 @@ def tool(live: Live, params: Json) -> str:
 
 def command(live: Live, params: Json) -> Json:
     receipt = printable(run_command(live, params["name"], params["input"]))
-    return {"kind": "success", "text": as_one_line(receipt) if params.get("hasTab") else receipt}
+    return {"kind": "success", "text": as_one_line(receipt) if params["hasTab"] else receipt}
 
 
-def _queued_and_idle_cut(live: Live) -> None:
-    stored, situation = session_file.load(live.id), live.situation
+def _queued(live: Live, stored: session_file.SessionFile) -> None:
+    situation = live.situation
     for request in stored.waiting(situation.now):
         if request != _HANDOFF and not situation.activity.compaction_open:
             session_file.dequeue(live.id, request)
             with _on_its_own():
                 live.carry_out(partial(decide, request))
-    if live.is_managed:
-        live.carry_out(partial(truncate.when_idle, switch=stored.idle_cut))
 
 
 def _is_handoff_asked_for(live: Live) -> bool:

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fold_engine import __version__
-from fold_engine.actions.reach import warnings_path
-from fold_engine.bridge.child import offer
+from fold_engine.actions.bridge_status import warnings_path
+from fold_engine.bridge.commands import COMMANDS
+from fold_engine.bridge.tools import TOOLS
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import make_private_folder, read_text, replacing
 from fold_engine.formats.dsh.patch import (
@@ -34,7 +35,21 @@ _PACKAGE = {
 
 def plugin_files() -> dict[str, bytes]:
     shipped = {name: Path(__file__).with_name(name).read_bytes() for name in _SHIPPED}
-    return shipped | {"package.json": dumps(_PACKAGE), "offer.json": dumps(offer())}
+    return shipped | {"package.json": dumps(_PACKAGE), "offer.json": dumps(_offer())}
+
+
+def _offer() -> Json:
+    """The tools and commands that the plugin registers."""
+    return {
+        "tools": [
+            {"name": t.name, "description": t.description, "parameters": t.schema} for t in TOOLS
+        ],
+        "commands": [
+            {"name": c.name, "description": c.description}
+            | ({"input": {"hint": c.hint}} if c.hint else {})
+            for c in COMMANDS
+        ],
+    }
 
 
 def place_plugin(home: Path) -> Json:

@@ -1,5 +1,6 @@
 """A session that a host has loaded: folded from its events, and changed through it."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterable, Sequence
 
@@ -8,26 +9,27 @@ from attrs import Factory, define, frozen
 from fold_engine.actions import session_file
 from fold_engine.actions.compaction import Author
 from fold_engine.actions.planning import Effect, Session
+from fold_engine.audit import Validator
 from fold_engine.bridge.wire import Host
 from fold_engine.clock import now_ms
+from fold_engine.cost.prices import PriceTable
 from fold_engine.errors import Refused
-from fold_engine.formats.dsh.audit import Validator
 from fold_engine.formats.dsh.decode import decode, messages_among, usage_of
 from fold_engine.formats.dsh.format import RULES
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.homes import dsh_home
 from fold_engine.policies.compact import Failures
 from fold_engine.policies.handoff import Reply, Turn
-from fold_engine.policies.intents import Cut, Intent
-from fold_engine.policies.situation import OBSERVERS, Situation, situation_of
-from fold_engine.prices import PriceTable
+from fold_engine.policies.intents import Change, Cut
+from fold_engine.policies.policy import PolicyRunner
+from fold_engine.policies.situation import POLICY_INPUTS, Situation, situation_of
 from fold_engine.runtime.runner import Runner
 from fold_engine.settings import Settings
-from fold_engine.spill_files import SpillFolder, write_spills
+from fold_engine.spill_files import SpillFolder
 from fold_engine.wording import Note, note
 from fold_projections.core.events import Header, Message
 from fold_projections.core.jsontext import Json
-from fold_projections.habits import HABITS
+from fold_projections.host_calibration import HOST_CALIBRATION
 
 _TRIES = 3
 
@@ -37,19 +39,20 @@ class Mirror:
     """What we know of one loaded session. `doubt` is why we only watch it."""
 
     header: Header
-    fold: Runner
+    runner: Runner
     validator: Validator
     preset: str | None
     doubt: Note | None = None
 
     failures: Failures = Factory(Failures)
+    policies: PolicyRunner = Factory(lambda: PolicyRunner(logging.getLogger("fold_engine").warning))
     lock: threading.RLock = Factory(threading.RLock)
 
     @classmethod
     def of(cls, header: Header) -> "Mirror":
         known = header.format == NEWEST_FORMAT
         doubt = None if known else note("format-unwritable", found=header.format)
-        return cls(header, Runner(header, OBSERVERS), Validator(header), header.preset, doubt)
+        return cls(header, Runner(header, POLICY_INPUTS), Validator(header), header.preset, doubt)
 
     def catch_up(self, host: Host) -> None:
         with self.lock:
@@ -68,7 +71,7 @@ class Mirror:
             if is_broken or finding.alters_context:
                 self.doubt = self.doubt or note("rule-broken", finding.message, seq=finding.seq)
         if not self.doubt:
-            self.fold.feed([decode(row)])
+            self.runner.feed([decode(row)])
             if row["type"] == "agent-preset/selected":
                 self.preset = row["data"].get("agentPreset")
 
@@ -94,8 +97,11 @@ class Live:
     @property
     def situation(self) -> Situation:
         with self.mirror.lock:
-            fold = self.mirror.fold
-            states, rules = fold.states, RULES.as_seen(fold.state(HABITS), fold.surface.route)
+            runner = self.mirror.runner
+            states, rules = (
+                runner.states,
+                RULES.as_seen(runner.state(HOST_CALIBRATION), runner.surface.route),
+            )
         return situation_of(states, self.settings, now_ms(), rules, self.prices)
 
     @property
@@ -109,18 +115,18 @@ class Live:
         wanted = list(seqs)
         return messages_among(self.host("records", {"seqs": wanted})) if wanted else {}
 
-    def carry_out(self, decide: Callable[[Situation], Sequence[Intent]]) -> Effect | None:
+    def carry_out(self, decide: Callable[[Situation], Sequence[Change]]) -> Effect | None:
         """Decide, validate and append, afresh if the session moved meanwhile. None: no change."""
         with self.mirror.lock:
             for _ in range(_TRIES):
-                if not (intents := decide(self.situation)):
+                if not (changes := decide(self.situation)):
                     return None
                 session = self.session
-                proposal = session.propose(intents)
+                proposal = session.propose(changes)
                 # The agent would use a wrapper turn's number again, and the log would never load.
                 if not proposal.records or proposal.records[0]["type"] == "turn/start":
                     return None
-                write_spills(proposal.plan.spills)
+                session.spill.write(proposal.plan.spills)
                 appended = self.host("append", {"records": proposal.records})
                 self.mirror.catch_up(self.host)
                 if appended:

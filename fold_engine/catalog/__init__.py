@@ -1,1 +1,1 @@
-"""What lists and bills need of each log. An unchanged one costs a stat and a lookup."""
+"""Questions about many logs. An unchanged log costs a stat and a lookup."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from fold_engine.catalog.shelf import headers_of
+from fold_engine.catalog.loading import headers_of
 from fold_engine.formats.discovery import possible_subagents, read_header
 from fold_projections.core.events import Header
 

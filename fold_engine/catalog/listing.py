@@ -6,11 +6,10 @@ from typing import TypeVar
 
 from attrs import evolve, frozen
 
-from fold_engine.catalog.books import Entry
-from fold_engine.catalog.shelf import outcomes
+from fold_engine.catalog.entries import Entry
+from fold_engine.catalog.loading import Wanted, load
 from fold_engine.formats.discovery import read_header
-from fold_engine.prices import PriceTable
-from fold_engine.runtime.many import Outcome, Workers
+from fold_engine.runtime.workers import Outcome, Workers
 from fold_engine.wording import Note, note
 from fold_projections.core.events import Header
 
@@ -41,13 +40,11 @@ class Listed:
 
 
 def listed(entry: Entry) -> Listed:
-    header, caption = entry.header, entry.caption
-    row = unread(entry.path, header, entry.damage, caption.active_at, caption.title)
-    if entry.damage:
+    s = entry.summary
+    row = unread(s.path, s.header, s.damage, s.title.active_at, s.title.title)
+    if s.damage:
         return row
-    return evolve(
-        row, running=caption.running, tokens=entry.tokens, gauge=entry.gauge, window=entry.window
-    )
+    return evolve(row, running=s.title.running, tokens=s.tokens, gauge=s.gauge, window=s.window)
 
 
 def unread(
@@ -63,11 +60,9 @@ def unread(
     )  # fmt: skip
 
 
-def listings(
-    logs: Sequence[Path], prices: PriceTable, workers: Workers
-) -> Iterator[Outcome[Listed]]:
+def listings(logs: Sequence[Path], workers: Workers) -> Iterator[Outcome[Listed]]:
     """A log that has a header is listed, however damaged."""
-    for read in outcomes(logs, prices, workers):
+    for read in load(logs, Wanted(), workers):
         if read.value:
             yield Outcome(read.path, listed(read.value))
         else:

@@ -6,12 +6,17 @@ from pathlib import Path
 import click
 
 from fold_engine.actions import session_file
-from fold_engine.actions.compaction import foreseen, hand_off, handoff_cut, require_none_running
+from fold_engine.actions.bridge_status import why_no_idle_cut
+from fold_engine.actions.compaction import (
+    hand_off,
+    handoff_cut,
+    preview_effect,
+    require_none_running,
+)
 from fold_engine.actions.offline import ClosedLog, open_closed_log
 from fold_engine.actions.planning import Effect, Request, decide, parse_request
-from fold_engine.actions.reach import why_no_idle_cut
 from fold_engine.actions.template import read_template
-from fold_engine.cli.options import agent_option, apply_option, json_option
+from fold_engine.cli.options import agent_option, apply_option, json_option, refuse_with
 from fold_engine.cli.output import print_json, say, tell
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import read_text
@@ -21,12 +26,13 @@ from fold_engine.formats.homes import Agents
 from fold_engine.policies import compact as compact_policy
 from fold_engine.policies.fold import unfolded
 from fold_engine.policies.handoff import Reply, missing_sections
-from fold_engine.policies.intents import Intent
+from fold_engine.policies.intents import Change
+from fold_engine.policies.policy import PolicyRunner, load_policy
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.replay import replay_log
 from fold_engine.settings import Settings, load_settings
 from fold_engine.text import plural
-from fold_engine.wording import note
+from fold_engine.wording import Note, note
 from fold_projections.activity import ACTIVITY
 from fold_projections.fold_index import FOLD_INDEX
 
@@ -34,16 +40,22 @@ from fold_projections.fold_index import FOLD_INDEX
 @click.command()
 @click.argument("session")
 @click.argument("target", metavar="[SEQ]", default="all")
+@click.option("--policy", metavar="FILE.py:NAME", help="Do what this policy of yours asks for.")
 @apply_option
 @json_option
-def fold(session: str, target: str, apply: bool, as_json: bool) -> None:
+def fold(session: str, target: str, policy: str | None, apply: bool, as_json: bool) -> None:
     """Replace long tool results, or one, with short stubs."""
     request = parse_request("fold", target)
     log = open_closed_log(find_log(session), load_settings())
     situation = log.session.situation
+    refuse_with("--policy", policy, {"SEQ": request.seq is not None})
+    if policy:
+        skipped: list[Note] = []
+        changes = PolicyRunner(skipped.append).changes(load_policy(policy), situation)
+        return _carry_out(log, changes, apply, as_json, list(map(str, skipped)))
     kept = unfolded(situation.surface) if request.seq is None else []
     notes = [f"Left alone: {plural(len(kept), 'result')} that you unfolded."] if kept else []
-    _carry_out(log, decide(request, situation), apply, as_json, notes)
+    return _carry_out(log, decide(request, situation), apply, as_json, notes)
 
 
 @click.command()
@@ -134,7 +146,7 @@ def compact(
         notes.append(
             f"The handoff will add up to {situation.settings.compact.max_tokens:,} tokens."
         )
-        _report(log, foreseen(log.session, keep), False, as_json, notes)
+        _report(log, preview_effect(log.session, keep), False, as_json, notes)
 
 
 @click.command()
@@ -162,9 +174,9 @@ def _request(session: str, request: Request, apply: bool, as_json: bool) -> None
 
 
 def _carry_out(
-    log: ClosedLog, intents: Sequence[Intent], apply: bool, as_json: bool, notes: Sequence[str] = ()
+    log: ClosedLog, changes: Sequence[Change], apply: bool, as_json: bool, notes: Sequence[str] = ()
 ) -> None:
-    proposal = log.session.propose(intents)
+    proposal = log.session.propose(changes)
     effect = log.session.effect(proposal)
     if apply:
         log.apply(proposal)
@@ -176,9 +188,7 @@ def _report(
 ) -> None:
     notes = [*notes, f"This cannot be applied yet. {log.obstacle}"] if log.obstacle else notes
     if as_json:
-        print_json(
-            {"applied": applied, "count": len(effect.changes), **to_json(effect), "notes": notes}
-        )
+        print_json({"applied": applied, **to_json(effect), "notes": notes})
     else:
         from fold_engine.cli.render.change import show_effect
 

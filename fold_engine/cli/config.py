@@ -4,6 +4,7 @@ import click
 
 from fold_engine.cli.options import json_option
 from fold_engine.cli.output import print_json, say
+from fold_engine.places import typed_path
 from fold_engine.settings.file import load_settings, save_settings, settings_path
 from fold_engine.settings.options import listing, option_named, options, spelled
 
@@ -45,6 +46,8 @@ def get(key: str, as_json: bool) -> None:
 def set_(key: str, value: str, as_json: bool) -> None:
     """Change one setting. Separate a list's items with commas."""
     parsed = option_named(key).parse(value)
+    if key == "live.policies":
+        parsed = tuple(map(_checked_policy, parsed))
     save_settings({key: parsed})
     if as_json:
         print_json({"key": key, "value": parsed})
@@ -68,3 +71,12 @@ def template() -> None:
     if not template_path().exists():
         save_template(read_template(load_settings()))
     say(str(template_path()))
+
+
+def _checked_policy(reference: str) -> str:
+    """With its whole path, since DSH runs in another folder."""
+    from fold_engine.policies.policy import load_policy
+
+    load_policy(reference)
+    module, _, name = reference.rpartition(":")
+    return f"{typed_path(module).absolute()}:{name}" if module.endswith(".py") else reference

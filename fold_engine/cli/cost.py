@@ -1,40 +1,43 @@
 """cost and statusline."""
 
 import sys
-from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import click
 
-from fold_engine.actions.cache_upkeep import forget_deleted
-from fold_engine.catalog.copies import Counted, each_once
-from fold_engine.catalog.family import with_subagents
-from fold_engine.catalog.shelf import outcomes
-from fold_engine.cli.options import agent_option, json_option, prices_option, workers_options
-from fold_engine.cli.output import over_logs, print_json, readable, say, warn
+from fold_engine.catalog.gathering import gather, logs_with_subagents
+from fold_engine.catalog.loading import Wanted
+from fold_engine.cli.options import (
+    agent_option,
+    json_option,
+    period_options,
+    prices_option,
+    workers_options,
+)
+from fold_engine.cli.output import gathered, print_json, say
 from fold_engine.clock import now_ms
+from fold_engine.cost.bill import bill_query
+from fold_engine.cost.budget import allowances
+from fold_engine.cost.periods import Period, current
+from fold_engine.cost.prices import load_prices
+from fold_engine.cost.report import (
+    BY_TOOL,
+    GROUPINGS,
+    bill_document,
+    cost_of,
+    grouping,
+    queries_for,
+    tools_of,
+)
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats import open_log
-from fold_engine.formats.discovery import (
-    find_log,
-    find_logs,
-    is_folder,
-    is_path,
-    latest,
-    read_header,
-    write_times,
-)
+from fold_engine.formats.discovery import find_log, is_folder, latest, read_header, write_times
 from fold_engine.formats.homes import Agents
 from fold_engine.places import typed_path
-from fold_engine.prices import PriceTable, load_prices
-from fold_engine.reports.cost.bill import BY_TOOL, GROUPINGS, cost_of, grouping
-from fold_engine.reports.cost.budget import allowances
-from fold_engine.reports.cost.periods import current, period_of
 from fold_engine.runtime.codec import to_json
-from fold_engine.runtime.many import Workers
+from fold_engine.runtime.workers import Workers
 from fold_engine.settings import load_settings
-from fold_engine.wording import note
+from fold_engine.stores import forget_deleted
 from fold_projections.core.jsontext import loads_or_none
 
 
@@ -47,13 +50,11 @@ from fold_projections.core.jsontext import loads_or_none
     metavar="KEY[,KEY]",
     help=f"One or two of {', '.join(GROUPINGS)}; or tool alone.",
 )
+@period_options
 @click.option(
-    "--since", metavar="WHEN", help="Such as 2026-09-01, 2026-09-01T08:00, today, yesterday or 7d."
-)
-@click.option("--until", metavar="WHEN", help="As --since. A date includes that whole day.")
-@click.option("--timezone", "--tz", "zone", metavar="NAME", help="Such as UTC.  [default: local]")
-@click.option(
-    "--check-budget", is_flag=True, help="Exit with 1 if a budget in the settings is passed."
+    "--check-budget",
+    is_flag=True,
+    help="Exit with 1 if a budget in the settings is passed, and with 2 if that cannot be known.",
 )
 @prices_option
 @agent_option
@@ -62,9 +63,7 @@ from fold_projections.core.jsontext import loads_or_none
 def cost(
     paths: tuple[str, ...],
     by: str,
-    since: str | None,
-    until: str | None,
-    zone: str | None,
+    period: Period,
     check_budget: bool,
     prices: Path | None,
     agents: Agents,
@@ -72,42 +71,35 @@ def cost(
     as_json: bool,
 ) -> None:
     """Price sessions, and explain the dearest cache misses."""
-    settings, table, now = load_settings(), load_prices(prices), now_ms()
-    keys, period = grouping(by), period_of(since, until, zone, now)
-    has_budget = settings.budget.daily or settings.budget.monthly
+    settings, table, now, keys = load_settings(), load_prices(prices), now_ms(), grouping(by)
+    unit, has_budget = settings.money.unit, settings.budget.daily or settings.budget.monthly
     if check_budget and not has_budget:
         raise FoldEngineError("No budget is set. Run `fold-engine config set budget.daily 5`.")
-    errors: list[dict[str, str]] = []
-    logs = counted_logs(paths, agents, table, workers, errors)
-    result = cost_of(logs, ("agent",) if keys == BY_TOOL else keys, table, period)
-    spending = logs
-    if has_budget and not all(map(is_folder, paths)):  # A budget is not for one session alone.
+    logs = logs_with_subagents(paths, agents)
+    found = gathered(logs, Wanted(queries_for(keys, table)), workers)
+    spending = found
+    if all(map(is_folder, paths)):
+        forget_deleted(logs)
+    elif has_budget:  # A budget is not for one session alone.
         first_day = current("month", period.zone, now).since
         month = [log for log, written in write_times(agents).items() if written >= first_day]
-        named = {Path(log.entry.path) for log in logs}
-        others = outcomes([log for log in month if log.absolute() not in named], table, workers)
-        spending, _ = each_once(
-            [*(log.entry for log in logs), *(read.value for read in others if read.value)]
-        )
-    budget, tools = allowances(spending, table, settings, period.zone, now), None
-    if keys == BY_TOOL:
-        from fold_engine.reports.cost.tools import by_tool
-
-        tools = by_tool(logs, table, period, partial(over_logs, workers, errors=errors))
+        everything = list({log.absolute() for log in (*logs, *month)})
+        spending = gather(everything, Wanted([bill_query(table)]), workers)
+    budget = allowances(spending.entries, list(spending.unread), table, settings, period.zone, now)
+    billed, is_short = (found.entries, keys, table, period), bool(found.unread)
     if as_json:
-        currency = dict(zip(("name", "per_usd"), settings.money.unit, strict=True))
-        about = {
-            "by": ",".join(keys),
-            "budget": to_json(budget),
-            "currency": currency,
-            "errors": errors,
-        }
-        print_json(to_json(result) | (to_json(tools) or {}) | about)
+        currency = dict(zip(("name", "per_usd"), unit, strict=True))
+        about = {"budget": to_json(budget), "currency": currency, "errors": found.errors}
+        print_json(bill_document(*billed, has_unread_logs=is_short) | about)
     else:
         from fold_engine.cli.render.cost import show_cost
 
-        show_cost(result, keys, budget, tools, settings.money.unit)
-    sys.exit(check_budget and any(allowance.passed for allowance in budget))
+        tools = tools_of(found.entries, table, period) if keys == BY_TOOL else None
+        show_cost(cost_of(*billed, has_unread_logs=is_short), keys, budget, tools, unit)
+    if check_budget and any(allowance.passed for allowance in budget):
+        sys.exit(1)
+    if check_budget and (doubt := next((a.doubt for a in budget if a.doubt), None)):
+        raise FoldEngineError(doubt)
 
 
 @click.command()
@@ -121,12 +113,12 @@ def statusline(session: str | None, agents: Agents, as_json: bool) -> None:
     """
     from fold_engine.reports.status import status_of
 
-    told = None if session or sys.stdin.isatty() else loads_or_none(sys.stdin.buffer.read())
+    given = None if session or sys.stdin.isatty() else loads_or_none(sys.stdin.buffer.read())
     log, window = None, None
-    match told:
+    match given:
         case {"transcript_path": str(path)}:
             log, agents = typed_path(path), agents if len(agents) > 1 else ["claude"]
-    match told:
+    match given:
         case {"context_window": {"context_window_size": int(size)}}:
             window = size
     written = write_times(agents)
@@ -140,31 +132,11 @@ def statusline(session: str | None, agents: Agents, as_json: bool) -> None:
             pass  # Only Claude Code may name what is not a log yet.
     if (header := read_header(log)) and header.agent not in agents:
         written = write_times([header.agent])
-    settings, status = load_settings(), status_of(log, written, load_prices(), now_ms(), window)
+    unit, status = (
+        load_settings().money.unit,
+        status_of(log, written, load_prices(), now_ms(), window),
+    )
     if as_json:
         print_json(to_json(status))
     else:
-        say(status.line(settings.money.unit))
-
-
-def counted_logs(
-    names: Sequence[str],
-    agents: Agents,
-    prices: PriceTable,
-    workers: Workers,
-    errors: list[dict[str, str]],
-) -> list[Counted]:
-    """A session named by its id, or as `latest`, stands for its subagents too."""
-    named = (
-        [name]
-        if is_path(name)
-        else [member for log in find_logs(name, agents=agents) for member in with_subagents(log)]
-        for name in names
-    )
-    logs = find_logs(*(name for group in named for name in group), agents=agents)
-    counted, notes = each_once(readable(outcomes(logs, prices, workers), len(logs), errors))
-    if all(map(is_folder, names)):
-        forget_deleted(logs)
-    damages = filter(None, (log.entry.damage for log in counted))
-    warn([*notes, *(note("salvaged", damage=damage.statement) for damage in damages)])
-    return counted
+        say(status.line(unit))

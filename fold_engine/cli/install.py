@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from fold_engine.actions.reach import why_only_recall
+from fold_engine.actions.bridge_status import why_only_recall
 from fold_engine.bridge import installer
 from fold_engine.cli.options import json_option
 from fold_engine.cli.output import print_json, say, tell
@@ -54,7 +54,7 @@ def install(profile: str | None, as_json: bool) -> None:
 @json_option
 def uninstall(profile: str | None, unfold: bool, as_json: bool) -> None:
     """Remove fold-engine from DSH. Sessions, settings and memories stay."""
-    from fold_engine.actions.leaving import logs_with_stubs, unfold_everything
+    from fold_engine.actions.uninstall_check import logs_with_stubs, unfold_everything
 
     paths = list(map(str, installer.uninstall(dsh_home(), profile)))
     stubs, unfolded = dict(logs_with_stubs(dsh_home())), []

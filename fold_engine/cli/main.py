@@ -13,16 +13,16 @@ from fold_engine.errors import FoldEngineError
 
 # Heading, then module, then the commands in it.
 _COMMANDS = {
-    "Look": {"look": "sessions replay context demo", "serve": "serve watch"},
+    "Look": {"sessions": "sessions replay context demo", "serve": "serve watch"},
     "Explain": {"transcript": "transcript", "cost": "cost statusline"},
-    "Mend": {"mend": "audit repair"},
+    "Mend": {"audit": "audit repair"},
     "Shrink": {
         "change": "fold folds unfold truncate compact rewind",
         "spill": "spill",
         "simulate": "simulate savings",
     },
     "Remember": {"recall": "recall ledger mcp", "memory": "memory"},
-    "At scale": {"scale": "export bench synth"},
+    "At scale": {"export": "export bench synth"},
     "Set up": {"install": "install uninstall doctor", "config": "config"},
 }
 _MODULES = {

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 from attrs import evolve
 
-from fold_engine.actions.remembering import draw_memories
+from fold_engine.actions.memory_extraction import draw_memories
 from fold_engine.cli.options import json_option
 from fold_engine.cli.output import print_json, say, tell
 from fold_engine.formats.discovery import find_log

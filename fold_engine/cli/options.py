@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 import click
 
+from fold_engine.agents import AGENTS, DSH
+from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
-from fold_engine.formats import AGENTS, DSH
 from fold_engine.formats.homes import NoHome, agents_named
 from fold_engine.settings import load_settings
 
@@ -25,14 +26,14 @@ only_option = click.option(
     metavar="NAME,...",
     default="",
     callback=lambda _, __, typed: typed.replace(",", " ").split(),
-    help="Fold just these projections.",
+    help="Run just these projections.",
 )
 projection_option = click.option(
     "--projection",
     "extra",
     multiple=True,
     metavar="MODULE:NAME",
-    help="Also fold this projection: yours, or one by name. Repeatable.",
+    help="Also run this projection: yours, or one by name. Repeatable.",
 )
 redact_option = click.option(
     "--redact/--no-redact",
@@ -60,10 +61,33 @@ def workers_options(command: Callable[..., T]) -> Callable[..., T]:
     @click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     @wraps(command)
     def wrapper(*args: Any, jobs: int | None, cluster: str | None, **kwargs: Any) -> T:
-        from fold_engine.runtime.many import Workers
+        from fold_engine.runtime.workers import Workers
 
         refuse_with("--cluster", cluster, {"--jobs": jobs})
         return command(*args, workers=Workers(jobs, cluster), **kwargs)
+
+    return wrapper
+
+
+def period_options(command: Callable[..., T]) -> Callable[..., T]:
+    """Adds `--since`, `--until` and `--timezone`, and hands the command its `period`."""
+
+    @click.option(
+        "--since",
+        metavar="WHEN",
+        help="Such as 2026-09-01, 2026-09-01T08:00, today, yesterday or 7d.",
+    )
+    @click.option("--until", metavar="WHEN", help="As --since. A date includes that whole day.")
+    @click.option(
+        "--timezone", "--tz", "zone", metavar="NAME", help="Such as UTC.  [default: local]"
+    )
+    @wraps(command)
+    def wrapper(
+        *args: Any, since: str | None, until: str | None, zone: str | None, **kwargs: Any
+    ) -> T:
+        from fold_engine.cost.periods import period_of
+
+        return command(*args, period=period_of(since, until, zone, now_ms()), **kwargs)
 
     return wrapper
 
@@ -96,6 +120,6 @@ def _command_line(words: list[str]) -> str:
 def _usual_agent() -> str:
     """Broken settings must not stand between a user and an audit."""
     try:
-        return load_settings().logs.agent
+        return str(load_settings().logs.agent)
     except FoldEngineError:
         return DSH

@@ -1,5 +1,6 @@
 """What commands share: JSON output, messages, progress, and running over many logs."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,9 +15,13 @@ from fold_engine.text import printable
 from fold_projections.core.jsontext import dumps
 
 if TYPE_CHECKING:
-    from fold_engine.runtime.many import Outcome, Workers
+    from fold_engine.catalog.entries import Query
+    from fold_engine.catalog.gathering import Gathered
+    from fold_engine.catalog.loading import Wanted
+    from fold_engine.runtime.workers import Outcome, Workers
 
 T = TypeVar("T")
+Log = TypeVar("Log", bound=os.PathLike[str])
 
 _PROGRESS_DELAY_SECONDS = 0.5
 
@@ -66,8 +71,8 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
 def over_logs(
     workers: "Workers",
-    work: Callable[[Path], T],
-    logs: Sequence[Path],
+    work: Callable[[Log], T],
+    logs: Sequence[Log],
     errors: list[dict[str, str]],
 ) -> Iterator[T]:
     return readable(workers.map(work, logs), len(logs), errors)
@@ -87,6 +92,27 @@ def readable(
             else:
                 tell(f"warning: skipped {outcome.error}")
                 errors.append({"path": str(outcome.path), "error": str(outcome.error)})
+
+
+def gathered(logs: Sequence[Path], wanted: "Wanted", workers: "Workers") -> "Gathered":
+    from fold_engine.catalog.gathering import gather
+
+    with progress_bar("Reading logs") as progress:
+        found = gather(logs, wanted, workers, progress)
+    warn(found.warnings)
+    return found
+
+
+def answers(
+    found: "Gathered", query: "Query[T]", workers: "Workers", period: tuple[float, float]
+) -> Iterator[T]:
+    """A log whose answer cannot be had joins those that were not read."""
+    from fold_engine.catalog.queries import ask_each
+
+    errors: list[dict[str, str]] = []
+    outcomes = (outcome for _, outcome in ask_each(found.entries, query, workers, period))
+    yield from readable(outcomes, len(found.entries), errors)
+    found.unread.update({Path(error["path"]): error["error"] for error in errors})
 
 
 def warn(notes: Iterable[object]) -> None:

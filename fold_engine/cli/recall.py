@@ -6,11 +6,10 @@ from pathlib import Path
 
 import click
 
-from fold_engine.actions.cache_upkeep import forget_deleted
+from fold_engine.agents import DSH
 from fold_engine.cli.options import AGENT_CHOICE, agent_option, json_option, refuse_with
 from fold_engine.cli.output import print_json, progress_bar, say, tell
 from fold_engine.errors import FoldEngineError
-from fold_engine.formats import DSH
 from fold_engine.formats.discovery import find_log, session_id
 from fold_engine.formats.homes import Agents, agents_named
 from fold_engine.recall.original import PAGE_LINES, original_page
@@ -20,6 +19,7 @@ from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.registry import select
 from fold_engine.runtime.replay import replay_log
 from fold_engine.settings import load_settings
+from fold_engine.stores import forget_deleted
 from fold_projections.ledger import LEDGER
 
 

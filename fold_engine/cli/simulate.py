@@ -7,23 +7,25 @@ from pathlib import Path
 import click
 from attrs import evolve
 
-from fold_engine.catalog.copies import billed_once
+from fold_engine.catalog.entries import ALL_TIME
+from fold_engine.catalog.loading import Wanted
 from fold_engine.cli.options import agent_option, json_option, prices_option, workers_options
-from fold_engine.cli.output import over_logs, print_json, warn
+from fold_engine.cli.output import answers, gathered, over_logs, print_json, warn
 from fold_engine.clock import now_ms
+from fold_engine.cost.prices import load_prices
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.discovery import find_logs
 from fold_engine.formats.homes import Agents
-from fold_engine.prices import load_prices
+from fold_engine.policies.policy import load_policy
 from fold_engine.runtime.codec import to_json
-from fold_engine.runtime.many import Workers
+from fold_engine.runtime.workers import Workers
 from fold_engine.settings import Settings, load_settings
-from fold_engine.simulator.contenders import Policy, standard_policies
+from fold_engine.simulator.presets import Preset, standard_presets, with_own
 from fold_engine.simulator.report import summarise
 from fold_engine.simulator.scenario import Scenario, Simulated, simulate_log
 from fold_engine.simulator.tune import tune as tune_settings
 
-_NAMES = [policy.name for policy in standard_policies(Settings())]
+_NAMES = [policy.name for policy in standard_presets(Settings())]
 
 
 @click.command()
@@ -40,8 +42,8 @@ _NAMES = [policy.name for policy in standard_policies(Settings())]
     "--policy",
     "names",
     multiple=True,
-    type=click.Choice(_NAMES),
-    help="Only this policy. Repeatable.",
+    metavar="NAME",
+    help=f"Only this policy: FILE.py:NAME for your own, or {', '.join(_NAMES)}. Repeatable.",
 )
 @click.option("--tune", is_flag=True, help="Also search for cheaper settings.")
 @prices_option
@@ -63,12 +65,9 @@ def simulate(
     """Show what each context policy would have cost on your sessions."""
     settings = load_settings()
     table = load_prices(prices)
-    counted, notes = billed_once(find_logs(*paths, agents=agents), table, workers)
-    logs, repeated = (
-        list(counted),
-        {str(log.absolute()): seqs for log, seqs in counted.items() if seqs},
-    )
-    warn(notes)
+    unit, policies = settings.money.unit, _presets(names, settings)
+    found = gathered(find_logs(*paths, agents=agents), Wanted(), workers)
+    logs = found.entries
     if model and not table.rates(model, now_ms()):
         raise FoldEngineError(
             f"{model} has no price. Choose from {', '.join(table.models)}, or add it."
@@ -77,23 +76,24 @@ def simulate(
         raise FoldEngineError("There are no sessions to simulate. `fold-engine synth` makes one.")
     errors: list[dict[str, str]] = []
 
-    def run(policies: Sequence[Policy]) -> list[Simulated]:
-        scenario = Scenario(table, settings, policies, window, model, compact_at, repeated=repeated)
+    def run(policies: Sequence[Preset]) -> list[Simulated]:
+        scenario = Scenario(table, settings, policies, window, model, compact_at)
         errors.clear()
         return list(over_logs(workers, partial(simulate_log, scenario), logs, errors))
 
-    policies = [p for p in standard_policies(settings) if not names or p.name in names]
     simulation = summarise(policies, run(policies))
     tuning = tune_settings(settings, run) if tune else None
     if tuning and simulation.calibration.is_far_off:
         warn(["no setting is advised, since the cost model does not fit these sessions."])
         tuning = evolve(tuning, commands=[])
     if as_json:
-        print_json(to_json(simulation) | {"tuning": to_json(tuning), "errors": errors})
+        print_json(
+            to_json(simulation) | {"tuning": to_json(tuning), "errors": found.errors + errors}
+        )
     else:
         from fold_engine.cli.render.simulation import show_simulation
 
-        show_simulation(simulation, tuning, settings.money.unit)
+        show_simulation(simulation, tuning, unit)
 
 
 @click.command()
@@ -103,16 +103,24 @@ def simulate(
 @json_option
 def savings(paths: tuple[str, ...], prices: Path | None, workers: Workers, as_json: bool) -> None:
     """Show what fold-engine has saved so far, after recalls and broken cache."""
-    from fold_engine.reports.savings import saving_of, total_of
+    from fold_engine.reports.savings import saving_query, total_of
 
-    table, errors = load_prices(prices), list[dict[str, str]]()
-    logs, notes = billed_once(find_logs(*paths), table, workers)
-    warn(notes)
-    found = over_logs(workers, partial(saving_of, table), list(logs), errors)
-    rows = sorted((row for row in found if not row.is_nothing), key=lambda row: -(row.usd or 0))
+    unit, query = load_settings().money.unit, saving_query(load_prices(prices))
+    found = gathered(find_logs(*paths), Wanted(), workers)
+    saved = (row for row in answers(found, query, workers, ALL_TIME) if not row.is_nothing)
+    rows = sorted(saved, key=lambda row: (-(row.usd or 0), row.key))
     if as_json:
-        print_json({"total": to_json(total_of(rows)), "rows": to_json(rows), "errors": errors})
+        print_json(
+            {"total": to_json(total_of(rows)), "rows": to_json(rows), "errors": found.errors}
+        )
     else:
         from fold_engine.cli.render.simulation import show_savings
 
-        show_savings(rows, total_of(rows), load_settings().money.unit)
+        show_savings(rows, total_of(rows), unit)
+
+
+def _presets(names: Sequence[str], settings: Settings) -> list[Preset]:
+    """A user's policy is compared with the host, unless another is named."""
+    own = [with_own(load_policy(name), settings) for name in names if name not in _NAMES]
+    chosen = set(names).intersection(_NAMES) or ({"host"} if own else _NAMES)
+    return [*(preset for preset in standard_presets(settings) if preset.name in chosen), *own]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from fold_engine.actions import spill_upkeep as spills
+from fold_engine.actions import spills
 from fold_engine.cli.options import apply_option, json_option
 from fold_engine.cli.output import print_json, say
 from fold_engine.clock import now_ms

@@ -14,9 +14,9 @@ from fold_engine.files import writing_through
 from fold_engine.formats.discovery import find_log, read_header
 from fold_engine.formats.homes import Agents
 from fold_engine.runtime.codec import to_json
-from fold_engine.runtime.replay import replay_or_salvage, source_of
+from fold_engine.runtime.replay import source_of
 from fold_engine.text import plural
-from fold_projections.caption import CAPTION
+from fold_projections.session_title import SESSION_TITLE
 
 if TYPE_CHECKING:
     from fold_engine.reports.transcript.entries import Entry
@@ -61,14 +61,18 @@ def transcript(
     as_json: bool,
 ) -> None:
     """Read a whole session, with what each compaction or prune hid."""
+    from fold_engine.reports.masking import masker_for
     from fold_engine.reports.transcript import documents
-    from fold_engine.reports.transcript.entries import Filter, entries_of, masked, masker_for
+    from fold_engine.reports.transcript.entries import Filter, entries_of, masked, replay_transcript
+    from fold_projections.secret_places import SECRET_PLACES
 
     refuse_with("--json", as_json, {"--format": kind})
     chosen = Filter(_turn_range(turns) if turns else None, tools, errors)
     with progress_bar("Replaying") as progress:
-        replay = replay_or_salvage(find_log(session, agents), [CAPTION], progress=progress)
-    title = replay.view(CAPTION).title or replay.header.id
+        replay = replay_transcript(
+            find_log(session, agents), [SECRET_PLACES] * (redact is not False), progress
+        )
+    title = replay.view(SESSION_TITLE).title or replay.header.id
     entries = _warn_if_empty(entries_of(replay, chosen))
     if output and read_header(output):
         raise FoldEngineError(f"{output}: this is a session log. Name another file.")

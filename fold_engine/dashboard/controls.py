@@ -10,10 +10,10 @@ from attrs import frozen
 from starlette.requests import Request as WebRequest
 
 from fold_engine.actions import progress, session_file
-from fold_engine.actions.compaction import foreseen, hand_off, require_none_running
+from fold_engine.actions.bridge_status import recent_warnings, why_bridge_is_idle, why_no_idle_cut
+from fold_engine.actions.compaction import hand_off, preview_effect, require_none_running
 from fold_engine.actions.offline import ClosedLog, open_closed_log
 from fold_engine.actions.planning import Request, decide
-from fold_engine.actions.reach import recent_warnings, why_no_idle_cut, why_unattended
 from fold_engine.clock import now_ms
 from fold_engine.dashboard.web import body_of, hub_of, json_route, latest, session_of
 from fold_engine.errors import FoldEngineError, Held, Refused
@@ -50,7 +50,7 @@ async def status(request: WebRequest) -> Json:
         "idle_cut": to_json(session_file.cut_status(name, replay.view(ACTIVITY))),
         "queued": to_json(session_file.load(name).waiting(now_ms())),
         "handoff": to_json(progress.load(name)),
-        "unattended": to_json(why_unattended(*place)),
+        "unattended": to_json(why_bridge_is_idle(*place)),
         "warnings": recent_warnings(home_of(replay.path)),
         "no_idle_cut": to_json(why_no_idle_cut(*place)),
     }
@@ -79,7 +79,7 @@ async def act(request: WebRequest) -> Json:
 def _act(log: ClosedLog, asked: Asked) -> Json:
     session, request = log.session, _request(log, asked)
     if asked.action == "compact":
-        effect, confirm, outcome = foreseen(session), partial(_start_handoff, log), "started"
+        effect, confirm, outcome = preview_effect(session), partial(_start_handoff, log), "started"
     else:
         proposal = session.propose(decide(request, session.situation) if request else log.rewind())
         effect, confirm, outcome = session.effect(proposal), partial(log.apply, proposal), "applied"
@@ -115,7 +115,7 @@ def _queue(log: ClosedLog, request: Request | None) -> None:
     header, settings = log.session.header, log.session.situation.settings
     if request is None:
         raise Refused(note("rewind-while-open"))
-    if why := why_unattended(log.path, header, settings):
+    if why := why_bridge_is_idle(log.path, header, settings):
         raise Refused(note("held-and-unattended", why))
     session_file.enqueue(header.id, request, settings)
 

@@ -13,7 +13,7 @@ from fold_engine.errors import FoldEngineError
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.context import difference, previous_request
 from fold_engine.runtime.replay import replay_log, replay_or_salvage, source_of
-from fold_engine.simulator.contenders import adoption, standard_policies
+from fold_engine.simulator.presets import adoption, standard_presets
 from fold_engine.simulator.report import summarise
 from fold_engine.simulator.scenario import Scenario, simulate_log
 from fold_engine.wording import note
@@ -38,9 +38,9 @@ async def message(request: Request) -> Json:
 async def simulation(request: Request) -> Json:
     """`adoptions` holds the settings that each policy would change."""
     hub = hub_of(request)
-    settings, prices = hub.settings.current(), hub.prices.current()
+    settings, prices = hub.settings.required(), hub.money()[0]
     window, compact_at = (max(0, number(request, n) or 0) or None for n in ("window", "compact_at"))
-    policies, model = standard_policies(settings), request.query_params.get("model") or None
+    policies, model = standard_presets(settings), request.query_params.get("model") or None
     scenario = Scenario(prices, settings, policies, window, model, compact_at)
     simulated = await apart(hub.reporting, simulate_log, scenario, session_of(request).path)
     return {

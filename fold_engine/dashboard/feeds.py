@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
+from math import nan
 from weakref import WeakKeyDictionary
 from zlib import crc32
 
@@ -13,12 +14,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from fold_engine.dashboard.followed import Followed
+from fold_engine.cost.periods import Period
+from fold_engine.cost.report import total_of
+from fold_engine.dashboard.followed import FollowedSession
 from fold_engine.dashboard.hub import Hub
-from fold_engine.dashboard.summaries import audit_summary, summary_of
+from fold_engine.dashboard.summaries import audit_summary, money_of, summary_of
 from fold_engine.dashboard.web import hub_of, json_response, json_route, latest, number, session_of
-from fold_engine.reports.cost.bill import total_of
-from fold_engine.reports.cost.periods import Period
 from fold_engine.runtime.replay import Replay, narrowed, replay_document, replay_log
 from fold_projections.core.jsontext import Json, dumps
 
@@ -35,9 +36,9 @@ async def sessions(request: Request) -> Json:
     hub = hub_of(request)
     with suppress(TimeoutError):
         await asyncio.wait_for(hub.loaded.wait(), _FIRST_LIST_SECONDS)
-    prices = hub.prices.current()
+    prices, money = money_of(hub)
     rows = [summary_of(hub, s, prices) | {"audit": audit_summary(s)} for s in hub.sessions]
-    return {"sessions": rows, "currency": hub.settings.current().money.unit}
+    return {"sessions": rows, **money}
 
 
 async def views(request: Request) -> Json:
@@ -61,7 +62,7 @@ async def list_stream(request: Request) -> Response:
 
 async def session_stream(request: Request) -> Response:
     hub = hub_of(request)
-    if not (session := hub.roster.find(request.path_params["id"])):
+    if not (session := hub.index.find(request.path_params["id"])):
         return json_response({"error": "There is no such session."}, 404)
     return event_stream(_updates(hub, session))
 
@@ -82,7 +83,7 @@ async def metrics(request: Request) -> Response:
         for key, value in values.items():
             family.labels(key).set(value)
 
-    followed = hub.roster.sessions
+    followed = hub.index.sessions
     rows = [session.listed for session in followed]
     cost = total_of(hub.counted(followed), hub.prices.current(), Period())
     states = Counter(idle=0, running=0, damaged=0)
@@ -92,19 +93,16 @@ async def metrics(request: Request) -> Response:
     gauges("sessions", "Sessions on disk.", "state", states)
     gauges("tokens", "Tokens that providers reported, over all sessions.", "kind", tokens)
     gauge("fullest_context_ratio", "The fullest running session.", max(fills, default=0))
-    gauge("cost_usd", "All sessions' cost, as far as it is logged.", cost.usd or 0)
-    gauge(
-        "assumed_cost_usd",
-        "The part of that which relays served, at list prices.",
-        cost.assumed_usd,
-    )
+    usd, assumed = (nan, nan) if hub.prices.problem else (cost.usd or 0, cost.assumed_usd)
+    gauge("cost_usd", "All sessions' cost, as far as it is logged.", usd)
+    gauge("assumed_cost_usd", "The part of that which relays served, at list prices.", assumed)
     gauge("unpriced_calls", "Calls with no usage or price.", cost.unpriced_calls)
-    gauge("sessions_in_memory", "Sessions held folded.", sum(bool(s.replay) for s in followed))
+    gauge("sessions_in_memory", "Sessions held in memory.", sum(bool(s.replay) for s in followed))
     gauge("stream_clients", "Open session streams.", sum(s.clients for s in followed))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
 
-async def _updates(hub: Hub, session: Followed) -> AsyncIterator[bytes]:
+async def _updates(hub: Hub, session: FollowedSession) -> AsyncIterator[bytes]:
     """Each event is the whole state. So a reconnect loses nothing, and nothing is ever queued."""
     sent = None
     session.clients += 1
@@ -124,8 +122,8 @@ async def _updates(hub: Hub, session: Followed) -> AsyncIterator[bytes]:
         session.clients -= 1
 
 
-def _frame(hub: Hub, session: Followed) -> tuple[int, bytes]:
-    replay, summary = session.replay, summary_of(hub, session, hub.prices.current())
+def _frame(hub: Hub, session: FollowedSession) -> tuple[int, bytes]:
+    replay, summary = session.replay, summary_of(hub, session, money_of(hub)[0])
     if replay is None:
         return 0, _event(0, {"as_of_seq": None, "error": summary["error"], "summary": summary})
     if replay not in _frames or _frames[replay][2] != summary:
@@ -142,10 +140,10 @@ def _event(name: int, document: Json) -> bytes:
     return b"id: %d\ndata: %b\n\n" % (name, data)
 
 
-def document_of(hub: Hub, replay: Replay, session: Followed) -> Json:
+def document_of(hub: Hub, replay: Replay, session: FollowedSession) -> Json:
     names = [projection.name for projection in hub.served()]
     return replay_document(narrowed(replay, names)) | {
-        "summary": summary_of(hub, session, hub.prices.current())
+        "summary": summary_of(hub, session, money_of(hub)[0])
     }
 
 

@@ -7,28 +7,36 @@ from itertools import count
 from pathlib import Path
 
 from anyio import to_process
-from attrs import evolve
+from attrs import evolve, frozen
 
-from fold_engine.catalog.books import Book, Entry, read_book
+from fold_engine.audit import audit_log
+from fold_engine.catalog.entries import Entry, rows_name, unstamped
 from fold_engine.catalog.listing import Listed, listed, unread
-from fold_engine.catalog.shelf import book_of
-from fold_engine.dashboard.audits import Audit
+from fold_engine.catalog.loading import Wanted, entry_of, read, replayer_of
+from fold_engine.cost.bill import bill_query
+from fold_engine.cost.prices import PriceTable
 from fold_engine.errors import FoldEngineError, note_of
-from fold_engine.formats import audit_log
 from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import read_header
+from fold_engine.formats.findings import Report
 from fold_engine.formats.logfile import Fingerprint, fingerprint
 from fold_engine.formats.walk import slot_of
-from fold_engine.prices import PriceTable
-from fold_engine.runtime.edition import is_built_in
+from fold_engine.runtime.code_hash import is_built_in
 from fold_engine.runtime.registry import every_built_in
 from fold_engine.runtime.replay import Replay, Replayer, replay_log
 from fold_engine.text import digest
 from fold_engine.wording import Note
+from fold_projections.charges import CHARGES
 from fold_projections.core.contract import AnyProjection
 from fold_projections.core.events import Header
 
 _LARGE_LOG_BYTES = 4 << 20
+
+
+@frozen
+class Audit:
+    report: Report
+    fingerprint: Fingerprint
 
 
 class Signal:
@@ -45,23 +53,29 @@ class Signal:
         self.next, self.tick = asyncio.Event(), next(self._ticks)
 
 
-class Followed:
+def wanted_with(prices: PriceTable) -> Wanted:
+    return Wanted([bill_query(prices)])
+
+
+class FollowedSession:
     """Every session has its `entry` kept level. Only one that somebody looks at has a `replay`."""
 
-    def __init__(self, path: Path, entry: Entry | None, audit: Audit | None) -> None:
-        self.path, self.entry, self.audit = path, entry, audit
+    def __init__(self, path: Path, entry: Entry | None = None, prices: str = "") -> None:
+        """`prices` is the digest of those that the entry was worked out with."""
+        self.path, self.entry = path, entry
         self.header = entry.header if entry else read_header(path) or _no_header(path)
         self.mark = digest(str(slot_of(path)), 8)  # Tells two copies of a session apart.
-        self.verdict = audit.report if audit else None  # With what is wrong in its home, too.
+        self.audit: Audit | None = None
+        self.verdict: Report | None = None  # With what is wrong in its home, too.
         self.replay: Replay | None = None
         self.changed = Signal()
         self.clients = 0
         self.is_deleted = False
-        self._read_as = (entry.path, entry.fingerprint, entry.priced_by) if entry else None
+        self._read_as = (str(entry.path), entry.summary.fingerprint, prices) if entry else None
         self._replayed_as: Fingerprint | None = None
         self._fault: Note | None = None
-        self._book: Book | None = None  # Until it is shelved.
-        self._replayer: Replayer | None = None
+        self._unsaved: dict[str, bytes] = {}
+        self._replayers: dict[str, Replayer] = {}  # For its entry, and for its views.
         self._lock = asyncio.Lock()
 
     @property
@@ -89,33 +103,35 @@ class Followed:
     async def refresh(
         self, prices: PriceTable, projections: Sequence[AnyProjection] | None
     ) -> None:
-        """Read what is new, and with `projections` fold it too. A fault becomes the row's error."""
+        """Read what is new, and replay any `projections`. A fault becomes the row's error."""
         async with self._lock:
             now, is_current = self.fingerprint(), self.is_current(prices)
             is_replayed = projections is None or self._replayed_as == now
             if now is None or (is_current and is_replayed):
                 return
+            self._replayers = {use: r for use, r in self._replayers.items() if r.path == self.path}
             try:
                 if not is_current:
-                    await self._read(prices)
+                    await self._read(wanted_with(prices))
                 if projections is not None:
                     self._replayed_as = now
-                    self.replay = None if self.listed.error else await self._fold(projections)
+                    self.replay = None if self.listed.error else await self._replay(projections)
             except Exception as error:  # One bad log must never stop the others.
                 self.replay, self._fault = None, note_of(error)
                 self.entry = self.entry if is_current else None
             self._read_as = (str(self.path), now, prices.digest)
             self.changed.send()
 
-    async def release(self) -> Book | None:
-        """Save a checkpoint and free the memory. Returns the book, for the caller to shelve."""
+    async def release(self) -> dict[str, bytes]:
+        """Save checkpoints and free the memory. Returns what the caller is to put in the cache."""
         async with self._lock:
-            replayer, book = self._replayer, self._book
-            self._replayer = self._replayed_as = self.replay = self._book = None
-            if replayer:
+            replayers, unsaved = self._replayers.values(), self._unsaved
+            self._replayers, self._unsaved, self._replayed_as, self.replay = {}, {}, None, None
+            self.entry = self.entry and evolve(self.entry, stored={})
+            for replayer in replayers:
                 with suppress(FoldEngineError):
                     await asyncio.to_thread(replayer.save)
-            return book
+            return unsaved
 
     async def run_audit(self) -> Audit | None:
         now = self.fingerprint()
@@ -124,22 +140,26 @@ class Followed:
             self.audit, self.verdict = Audit(report, now), report
         return self.audit
 
-    async def _read(self, prices: PriceTable) -> None:
-        if self._book and self._book.entry.path == str(self.path):
-            self._book = await asyncio.to_thread(read_book, self.path, prices, self._book)
-        elif self._is_large():
-            self._book = await to_process.run_sync(book_of, self.path, prices, cancellable=True)
+    async def _read(self, wanted: Wanted) -> None:
+        if "entry" not in self._replayers and self._is_large():
+            values = await to_process.run_sync(read, wanted, self.path, cancellable=True)
+            self._replayers["entry"] = replayer_of(self.path, wanted)
         else:
-            self._book = await asyncio.to_thread(book_of, self.path, prices)
-        self.entry, self.header, self._fault = self._book.entry, self._book.entry.header, None
+            replayer = self._replayers.setdefault("entry", replayer_of(self.path, wanted))
+            values = await asyncio.to_thread(read, wanted, self.path, replayer)
+        entry = entry_of(values, wanted)
+        assert entry
+        name = rows_name(CHARGES)
+        self.entry = evolve(entry, stored={name: unstamped(entry.summary, values[name]) or b""})
+        self.header, self._fault, self._unsaved = entry.header, None, values
 
-    async def _fold(self, projections: Sequence[AnyProjection]) -> Replay:
-        if self._replayer is None or self._replayer.path != self.path:
+    async def _replay(self, projections: Sequence[AnyProjection]) -> Replay:
+        if "views" not in self._replayers:
             if self._is_large():
                 built_in = {p.name: p.settings for p in projections if is_built_in(p)}
                 await to_process.run_sync(_checkpoint, self.path, built_in, cancellable=True)
-            self._replayer = Replayer(self.path, projections)
-        return await asyncio.to_thread(self._replayer.advance)
+            self._replayers["views"] = Replayer(self.path, projections)
+        return await asyncio.to_thread(self._replayers["views"].advance)
 
     def _is_large(self) -> bool:
         """Read in another process, or it would keep the interpreter from everyone else."""

@@ -10,28 +10,31 @@ from typing import Any
 import watchfiles
 from anyio import CapacityLimiter
 
-from fold_engine.actions.cache_upkeep import forget_deleted
-from fold_engine.catalog.copies import Counted, each_once
-from fold_engine.catalog.shelf import shelve, shelved
-from fold_engine.dashboard.auditor import audit_quiet, judge_places
-from fold_engine.dashboard.audits import load_audits, save_audits
-from fold_engine.dashboard.followed import Followed, Signal
-from fold_engine.dashboard.roster import Roster, Served
+from fold_engine.catalog.copies import each_once
+from fold_engine.catalog.entries import Entry
+from fold_engine.catalog.loading import cached
+from fold_engine.cost.prices import PriceTable, load_prices
+from fold_engine.cost.prices.file import prices_path
+from fold_engine.dashboard.auditor import audit_quiet, judge_places, load_audits
+from fold_engine.dashboard.followed import FollowedSession, Signal, wanted_with
+from fold_engine.dashboard.session_index import Served, SessionIndex
+from fold_engine.formats.archive import is_gone
 from fold_engine.formats.discovery import Roots
 from fold_engine.formats.walk import slot_of
 from fold_engine.last_good import LastGood
-from fold_engine.prices import PriceTable, load_prices
-from fold_engine.prices.file import prices_path
+from fold_engine.runtime import cache
 from fold_engine.runtime.follow import DEBOUNCE_MS, STEP_MS, TICK_MS
 from fold_engine.runtime.registry import select, standard
 from fold_engine.settings import Settings, load_settings
 from fold_engine.settings.file import settings_path
+from fold_engine.stores import forget_deleted
+from fold_engine.text import Unit
 from fold_projections.core.contract import AnyProjection
 
 IN_MEMORY = 32  # Beside those that a client is streaming.
 
 _OWN_USE = ("activity",)
-_SHELVED_AT_ONCE = 100
+_SAVED_AT_ONCE = 100
 _AUDIT_PAUSE_SECONDS = 1
 
 
@@ -48,22 +51,29 @@ class Hub:
         # Each has processes of its own, so that neither holds up the reading of a log.
         self.reporting, self.searching = CapacityLimiter(2), CapacityLimiter(1)
         self._place = Served(roots)
-        self._in_memory: OrderedDict[Followed, bool] = OrderedDict()  # Whether it is replayed.
+        self._in_memory: OrderedDict[FollowedSession, bool] = (
+            OrderedDict()
+        )  # Whether it is replayed.
         self._tasks: set[asyncio.Task[Any]] = set()
         self._catching_up = asyncio.Lock()
-        logs, audits = self._place.logs(), load_audits(self._place.first)
+        logs, prices = self._place.logs(), self.prices.current()
         self._by_slot = {
-            slot_of(log): Followed(log, entry, audits.get(str(log)))
-            for log, entry in zip(logs, shelved(logs), strict=True)
+            slot_of(log): FollowedSession(log, entry, prices.digest)
+            for log, entry in zip(logs, cached(logs, wanted_with(prices)), strict=True)
         }
-        self.roster = Roster(tuple(self._by_slot.values()))
+        load_audits(list(self._by_slot.values()))
+        self.index = SessionIndex(tuple(self._by_slot.values()))
 
     @property
-    def sessions(self) -> list[Followed]:
-        return sorted(self.roster.sessions, key=lambda session: -session.listed.active_at)
+    def sessions(self) -> list[FollowedSession]:
+        return sorted(self.index.sessions, key=lambda session: -session.listed.active_at)
 
-    def counted(self, sessions: Iterable[Followed]) -> list[Counted]:
+    def counted(self, sessions: Iterable[FollowedSession]) -> list[Entry]:
         return each_once(session.entry for session in sessions if session.entry)[0]
+
+    def money(self) -> tuple[PriceTable, Unit]:
+        """Raises while a bill would be at other prices, or in another currency, than were set."""
+        return self.prices.required(), self.settings.required().money.unit
 
     def served(self) -> list[AnyProjection]:
         """The projections whose views clients get."""
@@ -80,14 +90,13 @@ class Hub:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._release(list(self._in_memory))
-        self._save_audits()
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def open(self, session: Followed, *, replay: bool = True) -> None:
+    async def open(self, session: FollowedSession, *, replay: bool = True) -> None:
         """Bring a session into memory, as it now is on disk."""
         replay = self._in_memory[session] = self._in_memory.pop(session, False) or replay
         await self._refresh(
@@ -99,22 +108,22 @@ class Hub:
             self.spawn(self._release(idle))
 
     async def _refresh(
-        self, session: Followed, projections: Sequence[AnyProjection] | None = None
+        self, session: FollowedSession, projections: Sequence[AnyProjection] | None = None
     ) -> None:
         header, entry, error = session.header, session.entry, session.listed.error
         await session.refresh(self.prices.current(), projections)
         if session.header != header:
-            self.roster = Roster(self.roster.sessions)
+            self.index = SessionIndex(self.index.sessions)
         if session.entry is not entry or session.listed.error != error:
             self.changed.send()
-            if session.header.subagent and (
-                parent := self.roster.find(session.header.parent or "")
-            ):
+            if session.header.subagent and (parent := self.index.find(session.header.parent or "")):
                 parent.changed.send()  # Its cost has moved too.
 
-    async def _release(self, sessions: Sequence[Followed]) -> None:
-        books = [book for session in sessions if (book := await session.release())]
-        await asyncio.to_thread(shelve, books)
+    async def _release(self, sessions: Sequence[FollowedSession]) -> None:
+        unsaved = {s.path: values for s in sessions if (values := await s.release())}
+        await asyncio.to_thread(
+            cache.write, {log: v for log, v in unsaved.items() if not is_gone(log)}
+        )
 
     async def _watch(self) -> None:
         folders, prices = self._place.watched, self.prices.current()
@@ -160,23 +169,23 @@ class Hub:
             gone.changed.send()
         for slot, log in found.items():
             if slot not in self._by_slot:
-                self._by_slot[slot] = Followed(log, None, None)
+                self._by_slot[slot] = FollowedSession(log)
             self._by_slot[slot].path = log
-        if (sessions := tuple(self._by_slot.values())) != self.roster.sessions:
-            self.roster = Roster(sessions)
+        if (sessions := tuple(self._by_slot.values())) != self.index.sessions:
+            self.index = SessionIndex(sessions)
             self.changed.send()
         if len(found) == 1:
             self.spawn(self.open(self._by_slot[next(iter(found))], replay=False))
         else:
             self.spawn(self._catch_up([self._by_slot[slot] for slot in found]))
 
-    async def _catch_up(self, sessions: Sequence[Followed]) -> None:
+    async def _catch_up(self, sessions: Sequence[FollowedSession]) -> None:
         """One at a time, so that whoever asks for a session need not wait."""
         async with self._catching_up:
             prices = self.prices.current()
             stale = [session for session in sessions if not session.is_current(prices)]
-            for start in range(0, len(stale), _SHELVED_AT_ONCE):
-                batch = stale[start : start + _SHELVED_AT_ONCE]
+            for start in range(0, len(stale), _SAVED_AT_ONCE):
+                batch = stale[start : start + _SAVED_AT_ONCE]
                 for session in batch:
                     await (
                         self.open(session, replay=False)
@@ -191,17 +200,13 @@ class Hub:
         judged = None
         while True:
             await asyncio.sleep(_AUDIT_PAUSE_SECONDS)
-            change, roster = self.changed.next, self.roster
-            if audited := await audit_quiet(self.sessions, self.changed):
-                self._save_audits()
-            if roster is not judged:
-                await asyncio.to_thread(forget_deleted, [s.path for s in roster.sessions])
-            if audited or roster is not judged:
-                judged = roster
+            change, index = self.changed.next, self.index
+            audited = await audit_quiet(self.sessions, self.changed)
+            if index is not judged:
+                await asyncio.to_thread(forget_deleted, [s.path for s in index.sessions])
+            if audited or index is not judged:
+                judged = index
                 with suppress(Exception):  # A file may go while its home is looked through.
-                    await judge_places(roster.sessions, self.changed)
-            if not any(session.is_audit_stale for session in roster.sessions):
+                    await judge_places(index.sessions, self.changed)
+            if not any(session.is_audit_stale for session in index.sessions):
                 await change.wait()
-
-    def _save_audits(self) -> None:
-        save_audits(self._place.first, (s.audit for s in self.roster.sessions if s.audit))

@@ -19,13 +19,13 @@ from starlette.staticfiles import StaticFiles
 
 from fold_engine.dashboard import (
     controls,
+    costs,
     details,
     feeds,
-    mending,
-    money,
-    preferences,
-    reading,
-    remembering,
+    memories,
+    repairs,
+    settings,
+    transcripts,
     updates,
 )
 from fold_engine.dashboard.hub import Hub
@@ -35,7 +35,7 @@ from fold_engine.errors import FoldEngineError
 from fold_projections.core.jsontext import Json
 
 _STATIC = Path(__file__).with_name("static")
-_PARTS = (feeds, updates, details, reading, money, mending, controls, preferences, remembering)
+_PARTS = (feeds, updates, details, transcripts, costs, repairs, controls, settings, memories)
 
 
 def application(hub: Hub, token: str, hosts: Sequence[str] = ()) -> Starlette:

@@ -1,26 +1,43 @@
 """One line's worth about a served session."""
 
-from fold_engine.dashboard.followed import Followed
+from contextlib import suppress
+
+from fold_engine.cost.periods import Period
+from fold_engine.cost.prices import PriceTable
+from fold_engine.cost.report import total_of
+from fold_engine.dashboard.followed import FollowedSession
 from fold_engine.dashboard.hub import Hub
-from fold_engine.prices import PriceTable
-from fold_engine.reports.cost.bill import total_of
-from fold_engine.reports.cost.periods import Period
+from fold_engine.errors import FoldEngineError
 from fold_engine.runtime.codec import to_json
 from fold_projections.core.jsontext import Json
 
 
-def summary_of(hub: Hub, session: Followed, prices: PriceTable) -> Json:
+def money_of(hub: Hub) -> tuple[PriceTable | None, Json]:
+    """The prices if money can be shown, and what a page needs to show it or to say why not."""
+    try:
+        prices, unit = hub.money()
+    except FoldEngineError as error:
+        return None, {"currency": None, "fault": str(error)}
+    return prices, {"currency": unit, "fault": None}
+
+
+def summary_of(hub: Hub, session: FollowedSession, prices: PriceTable | None) -> Json:
     """`cost` includes its subagents'. `key` names this very log in a route."""
-    family = hub.counted(hub.roster.family(session)) if session.entry else None
+    cost = None
+    if prices and session.entry:
+        family = list(hub.index.family(session))
+        is_short = not all(member.entry for member in family)
+        with suppress(FoldEngineError):
+            cost = total_of(hub.counted(family), prices, Period(), has_unread_logs=is_short)
     return {
         **to_json(session.listed),
-        "key": hub.roster.key_of(session),
-        "cost": to_json(total_of(family, prices, Period())) if family else None,
+        "key": hub.index.key_of(session),
+        "cost": to_json(cost),
         "loading": session.is_loading,
     }
 
 
-def audit_summary(session: Followed) -> Json | None:
+def audit_summary(session: FollowedSession) -> Json | None:
     if (report := session.verdict) is None:
         return None
     return {

@@ -17,7 +17,7 @@ from starlette.routing import Route
 
 from fold_engine.dashboard.feeds import document_of, event_stream
 from fold_engine.dashboard.hub import Hub
-from fold_engine.dashboard.summaries import audit_summary, summary_of
+from fold_engine.dashboard.summaries import audit_summary, money_of, summary_of
 from fold_engine.dashboard.web import body_of, hub_of, json_route, session_of
 from fold_projections.core.jsontext import Json, dumps
 
@@ -41,7 +41,7 @@ async def state(request: Request) -> Json:
     if session.replay:
         document = document_of(hub, session.replay, session)
     else:
-        document = {"views": {}, "summary": summary_of(hub, session, hub.prices.current())}
+        document = {"views": {}, "summary": summary_of(hub, session, money_of(hub)[0])}
     views, lists, pieces = dict(document["views"]), [], dict[str, list[Any]]()
     for name, view in document["views"].items():
         for field, items in view.items() if isinstance(view, dict) else ():
@@ -55,18 +55,18 @@ async def state(request: Request) -> Json:
         "lists": lists,
         "pieces": pieces,
         "audit": audit_summary(session),
-        "currency": hub.settings.current().money.unit,
+        **money_of(hub)[1],
     }
 
 
 async def _changed_ids(hub: Hub) -> AsyncIterator[str]:
     """Null stands for all: at the start, and when a session comes or goes."""
-    roster, tick = None, 0
+    index, tick = None, 0
     while True:
-        change, sessions = hub.changed.next, hub.roster.sessions
+        change, sessions = hub.changed.next, hub.index.sessions
         ids = [s.header.id for s in sessions if s.changed.tick > tick]
-        event = {"ids": ids if hub.roster is roster else None}
-        roster, tick = hub.roster, max((s.changed.tick for s in sessions), default=0)
+        event = {"ids": ids if hub.index is index else None}
+        index, tick = hub.index, max((s.changed.tick for s in sessions), default=0)
         yield dumps(event).decode()
         await change.wait()
         await asyncio.sleep(_PACE_SECONDS)

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from fold_engine.dashboard.followed import Followed
+from fold_engine.dashboard.followed import FollowedSession
 from fold_engine.dashboard.hub import Hub
 from fold_engine.errors import BadLog, FoldEngineError, Refused, note_of
 from fold_engine.runtime.replay import Replay
@@ -59,12 +59,12 @@ def hub_of(request: Request) -> Hub:
     return hub
 
 
-def session_of(request: Request) -> Followed:
+def session_of(request: Request) -> FollowedSession:
     return session_named(request, request.path_params["id"])
 
 
-def session_named(request: Request, key: str) -> Followed:
-    if session := hub_of(request).roster.find(key):
+def session_named(request: Request, key: str) -> FollowedSession:
+    if session := hub_of(request).index.find(key):
         return session
     raise HTTPException(404, str(note("no-such-session")))
 

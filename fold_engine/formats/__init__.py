@@ -1,27 +1,22 @@
 """Agents' logs: the one way to open one, whichever format it has."""
 
-from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import cast
 
+from fold_engine.agents import AGENTS, DSH
 from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.formats.contract import Format, Log
-from fold_engine.formats.findings import Report
 from fold_engine.formats.logfile import LogFile
 from fold_engine.wording import note
 
-DSH = "dsh"
 SQLITE_MAGIC = b"SQLite format 3\0"
-
-# Each agent's folder here. A format is imported only once it is asked.
-AGENTS = {DSH: "dsh", "claude": "claude_code", "codex": "codex"}
-NAMES = {DSH: "DSH", "claude": "Claude Code", "codex": "Codex"}
 
 
 @cache
 def format_named(agent: str) -> Format:
+    """A format is imported only once it is asked."""
     return cast(Format, import_module(f"{__name__}.{AGENTS[agent]}.format"))
 
 
@@ -29,30 +24,17 @@ def open_log(path: Path, *, salvage: bool = False) -> Log:
     """With `salvage`, a log that reads on past damage."""
     file = LogFile(path)
     try:
-        return _format_of(file).read(file, salvage=salvage)
+        return format_of(file).read(file, salvage=salvage)
     except BaseException:
         file.close()
         raise
 
 
-def in_their_places(reports: Iterable[Report]) -> list[Report]:
-    """With what is wrong in the homes that these logs lie in."""
-    placed = list(reports)
-    for agent in {report.agent for report in placed}:
-        placed = format_named(agent).audit_homes(placed)
-    return placed
+def name_of(agent: str) -> str:
+    return format_named(agent).NAME
 
 
-def audit_log(path: Path) -> Report:
-    """Of the log alone, wherever it lies."""
-    file = LogFile(path)
-    try:
-        return _format_of(file).audit(file)
-    finally:
-        file.close()
-
-
-def _format_of(file: LogFile) -> Format:
+def format_of(file: LogFile) -> Format:
     """DSH's says what is wrong with a file that nobody knows, since it may be a damaged one."""
     file.stream.seek(0)
     if file.stream.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC:
@@ -66,4 +48,4 @@ def agent_of(file: LogFile) -> str | None:
 
 def require_dsh(path: Path, agent: str) -> None:
     if agent != DSH:
-        raise Refused(note("other-agent", path=path, agent=NAMES[agent]))
+        raise Refused(note("other-agent", path=path, agent=name_of(agent)))

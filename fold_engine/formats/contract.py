@@ -14,7 +14,7 @@ from fold_projections.core.bodies import Preamble
 from fold_projections.core.events import Event, Header, Message
 from fold_projections.core.jsontext import Json
 from fold_projections.core.nodes import Node, Route
-from fold_projections.habits import Habits
+from fold_projections.host_calibration import HostCalibration
 
 # Whether anyone reads events of this class with this logged type.
 Wants = Callable[[type[Event], str], bool]
@@ -83,7 +83,12 @@ class Log(ABC):
         """As logged."""
 
     @abstractmethod
-    def messages(self, seqs: Iterable[int], index: Index) -> dict[int, Message]: ...
+    def events(self, seqs: Iterable[int], index: Index) -> dict[int, Event]:
+        """With the bodies that a whole scan gives, but without their surface."""
+
+    def messages(self, seqs: Iterable[int], index: Index) -> dict[int, Message]:
+        found = self.events(seqs, index).items()
+        return {seq: event for seq, event in found if isinstance(event, Message)}
 
     @abstractmethod
     def preamble(self, seq: int, index: Index) -> Preamble:
@@ -93,9 +98,9 @@ class Log(ABC):
         """The logged message, with what later events did to it."""
         return message.body.logged
 
-    def inherited_events(self) -> int:
-        """The seq at which a fork's own events start."""
-        return self.header.inherited or 0
+    def audit(self) -> Report:
+        """What cannot be read. DSH's logs are judged by `fold_engine.audit` instead."""
+        raise NotImplementedError
 
     def salvage(self) -> Salvage | None:
         """What the latest scan set aside, if this log reads on past damage."""
@@ -132,17 +137,19 @@ class HostRules:
             budget = min(budget, self.seen_threshold / self.ratio)
         return max(0, int(self.keep_ratio * budget)) if route.window or self.seen_threshold else 0
 
-    def as_seen(self, habits: Habits, route: Route) -> "HostRules":
+    def as_seen(self, calibration: HostCalibration, route: Route) -> "HostRules":
         """With the threshold that a log shows, where that is not the default one."""
-        usual, seen = self.threshold(route), habits.compacted_at
-        if seen is None or (usual and habits.passed < usual <= seen):
+        usual, seen = self.threshold(route), calibration.compacted_at
+        if seen is None or (usual and calibration.passed < usual <= seen):
             return self
-        return evolve(self, seen_threshold=(min(habits.passed + 1, seen) + seen) // 2)
+        return evolve(self, seen_threshold=(min(calibration.passed + 1, seen) + seen) // 2)
 
 
 class Format(Protocol):
     """A module that offers these is a format. Only DSH's can be written, through `actions`."""
 
+    NAME: str
+    HOME_VARIABLE: str
     RULES: HostRules
 
     def home(self) -> Path:
@@ -160,8 +167,3 @@ class Format(Protocol):
     def recognises(self, file: LogFile) -> bool: ...
 
     def read(self, file: LogFile, *, salvage: bool) -> Log: ...
-
-    def audit(self, file: LogFile) -> Report: ...
-
-    def audit_homes(self, reports: list[Report]) -> list[Report]:
-        """Adds to this format's reports what only the files around a log show."""

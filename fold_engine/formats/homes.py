@@ -4,8 +4,9 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from fold_engine.agents import AGENTS, DSH
 from fold_engine.errors import FoldEngineError
-from fold_engine.formats import AGENTS, DSH, NAMES, format_named
+from fold_engine.formats import format_named, name_of
 from fold_engine.wording import note
 
 Agents = Sequence[str]
@@ -16,8 +17,10 @@ class NoHome(FoldEngineError):
     """`other` is an agent whose home does exist."""
 
     def __init__(self, agent: str) -> None:
-        path = format_named(agent).home()
-        super().__init__(note(f"no-{agent}-home", path=path))
+        own = format_named(agent)
+        super().__init__(
+            note("no-home", path=own.home(), agent=own.NAME, variable=own.HOME_VARIABLE)
+        )
         self.other = next((name for name in AGENTS if format_named(name).home().is_dir()), None)
 
     def instead(self, command: str) -> FoldEngineError:
@@ -25,13 +28,15 @@ class NoHome(FoldEngineError):
             note(
                 "other-home",
                 home=self.note.statement,
-                agent=NAMES[self.other or DSH],
+                agent=name_of(self.other or DSH),
                 command=command,
             )
         )
 
 
 def agents_named(choice: str) -> Agents:
+    if choice not in (*AGENTS, "all"):
+        raise FoldEngineError(f"There is no agent {choice!r}. Choose {', '.join(AGENTS)} or all.")
     return tuple(AGENTS) if choice == "all" else (choice,)
 
 

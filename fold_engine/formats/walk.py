@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
+from fold_engine.agents import AGENTS, DSH
 from fold_engine.errors import FoldEngineError
-from fold_engine.formats import AGENTS, DSH, agent_of, format_named
+from fold_engine.formats import agent_of, format_named
 from fold_engine.formats.archive import member_folders
 from fold_engine.formats.homes import Agents
 from fold_engine.formats.logfile import LogFile

@@ -24,7 +24,7 @@ class Candidate:
 
     node: Node
     after: int
-    is_dead: bool
+    is_outdated: bool
     waited: int
 
 
@@ -51,7 +51,7 @@ def was_seen(situation: Situation, node: Node) -> bool:
     return node.origin <= max(sent.seq if sent else -1, situation.activity.copied_to)
 
 
-def ripe(situation: Situation, *, by_turns_alone: bool = False) -> list[Candidate]:
+def ready_to_fold(situation: Situation, *, by_turns_alone: bool = False) -> list[Candidate]:
     """In the model's order."""
     nodes, results = _in_view(situation), situation.results
     if not (found := foldable(situation, nodes)):
@@ -59,7 +59,7 @@ def ripe(situation: Situation, *, by_turns_alone: bool = False) -> list[Candidat
     known = list(results.since(min(node.origin for node in found)))
     wanted_back = {result.seq for result in known if result.fetched}
     arrived = {result.seq: result.request for result in known}
-    deaths = {} if by_turns_alone else dict(_deaths(known))
+    outdated = {} if by_turns_alone else dict(_outdated(known))
     keep_requests = None if by_turns_alone else _keep_requests(situation.settings.fold)
     first_kept, turns = _first_kept_turn(situation), tuple(situation.activity.turns)
     after, tokens = {}, 0
@@ -67,7 +67,7 @@ def ripe(situation: Situation, *, by_turns_alone: bool = False) -> list[Candidat
         after[node.seq], tokens = tokens, tokens + node.tokens
     candidates = []
     for node in found:
-        releases = [deaths[node.origin]] if node.origin in deaths else []
+        releases = [outdated[node.origin]] if node.origin in outdated else []
         if keep_requests and node.origin in arrived:
             releases.append(arrived[node.origin] + keep_requests)
         if node.turn < first_kept:
@@ -77,11 +77,11 @@ def ripe(situation: Situation, *, by_turns_alone: bool = False) -> list[Candidat
                 + situation.settings.fold.keep_turns
             )
             releases.append(turns[index][1] if index < len(turns) else results.requests)
-        if node.origin in wanted_back and node.origin not in deaths and not by_turns_alone:
+        if node.origin in wanted_back and node.origin not in outdated and not by_turns_alone:
             continue
         if releases and min(releases) <= results.requests and was_seen(situation, node):
             waited = results.requests - min(releases)
-            candidates.append(Candidate(node, after[node.seq], node.origin in deaths, waited))
+            candidates.append(Candidate(node, after[node.seq], node.origin in outdated, waited))
     return candidates
 
 
@@ -96,28 +96,28 @@ def _in_view(situation: Situation) -> list[Node]:
     stride = 1 + CHUNK * len(nodes.chunks) // _HORIZON_NODES
     if (
         situation.results.requests % stride == 0
-        or situation.is_pressed
+        or situation.is_at_threshold
         or not situation.cached_tokens
     ):
         return list(nodes)
     return list(islice(reversed(nodes), _HORIZON_NODES))[::-1]
 
 
-def _deaths(newest_first: list[Result]) -> Iterator[tuple[int, int]]:
+def _outdated(newest_first: list[Result]) -> Iterator[tuple[int, int]]:
     """Each result that a later one has made needless, with the request at which that came."""
     texts: dict[tuple[int, int], Result] = {}
     files: dict[tuple[str, str], Result] = {}
     for result in newest_first:
         call = result.call
-        heirs = [texts.get((result.digest, result.chars))]
+        successors = [texts.get((result.digest, result.chars))]
         if call.purpose == "read" and call.file:
             whole = files.get((call.file, ""))
             # A long file's read stops early, even if it names no span.
             covers = whole and (whole.call.purpose == "write" or not call.span)
-            heirs += [files.get((call.file, call.span)), whole if covers else None]
+            successors += [files.get((call.file, call.span)), whole if covers else None]
         if call.purpose in ("write", "edit"):  # It echoes its own call.
-            heirs.append(result)
-        if requests := [heir.request for heir in heirs if heir]:
+            successors.append(result)
+        if requests := [successor.request for successor in successors if successor]:
             yield result.seq, min(requests)
         if not result.failed:
             texts[result.digest, result.chars] = result

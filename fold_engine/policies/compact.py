@@ -33,7 +33,7 @@ def due_point(situation: Situation) -> int | Note:
     floor = _tail_tokens(situation) + settings.max_tokens
     if point <= floor:
         return note("handoff-never-due", point=point, floor=floor)
-    capped = int(_UNDER_THE_HOST * (situation.backstop or 0))
+    capped = int(_UNDER_THE_HOST * (situation.compaction_threshold or 0))
     return min(point, capped) if capped > floor else point
 
 

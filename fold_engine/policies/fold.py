@@ -4,26 +4,26 @@ from itertools import takewhile
 
 from fold_engine.errors import Refused
 from fold_engine.policies import payback
-from fold_engine.policies.candidates import foldable, results_of, ripe, was_seen
-from fold_engine.policies.intents import Restore, Shorten
+from fold_engine.policies.candidates import foldable, ready_to_fold, results_of, was_seen
+from fold_engine.policies.intents import Fold, Restore, Shorten, StubKind
 from fold_engine.policies.situation import Situation
 from fold_engine.wording import note
 from fold_projections.core.nodes import Node, Surface
 from fold_projections.core.replaces import OUR_STUBS
 
 
-def before_step(situation: Situation) -> list[Shorten]:
+def before_step(situation: Situation) -> list[Fold]:
     """What the chosen trigger folds now."""
     settings = situation.settings.fold
     if not settings.auto or situation.activity.compaction_open:
         return []
     if settings.trigger == "payback":
-        return [Shorten(node) for node in payback.worth_folding(situation)]
-    found = ripe(situation, by_turns_alone=not settings.keep_requests)
+        return [Fold(node.seq) for node in payback.worth_folding(situation)]
+    found = ready_to_fold(situation, by_turns_alone=not settings.keep_requests)
     window = situation.surface.route.window
     limit = settings.at_ratio * window if window else settings.at_tokens
     is_due = situation.pressure >= limit or len(found) >= settings.min_candidates
-    return [Shorten(c.node) for c in found[: settings.max_per_pass]] if is_due else []
+    return [Fold(c.node.seq) for c in found[: settings.max_per_pass]] if is_due else []
 
 
 def by_hand(situation: Situation) -> list[Shorten]:
@@ -33,17 +33,13 @@ def by_hand(situation: Situation) -> list[Shorten]:
     return [Shorten(node) for node in foldable(situation, earlier)]
 
 
-def just_this(situation: Situation, seq: int) -> list[Shorten]:
-    """Whatever it is, since the user names it."""
-    for node in situation.surface.nodes:
-        is_folded = node.rewrite and node.rewrite.kind == "folded"
-        if (
-            seq in (node.seq, node.origin)
-            and node.category == "tool"
-            and not (node.rich or is_folded)
-        ):
-            return [Shorten(node)]
-    raise Refused(note("not-foldable", seq=seq))
+def just_this(situation: Situation, seq: int, kind: StubKind = "folded") -> list[Shorten]:
+    """Whatever result it is, since it is named."""
+    node = situation.surface.nodes.standing_for(seq)
+    is_folded = node and node.rewrite and node.rewrite.kind == "folded"
+    if node is None or node.category != "tool" or node.rich or is_folded:
+        raise Refused(note("not-foldable", seq=seq))
+    return [Shorten(node, kind)]
 
 
 def on_overflow(situation: Situation) -> list[Shorten]:
@@ -54,7 +50,7 @@ def on_overflow(situation: Situation) -> list[Shorten]:
     return by_hand(situation) or [Shorten(node) for node in foldable(situation, seen)]
 
 
-def on_arrival(situation: Situation) -> list[Shorten]:
+def on_arrival(situation: Situation) -> list[Fold]:
     settings, activity = situation.settings.arrival, situation.activity
     if not settings.enabled or activity.compaction_open:
         return []
@@ -75,7 +71,7 @@ def on_arrival(situation: Situation) -> list[Shorten]:
         is_unnamed = bool(result and result.call.purpose == "output" and not result.failed)
         return is_unnamed and payback.worth_shortening(situation, node)
 
-    return [Shorten(node, "shortened") for node in reversed(huge) if may_cut(node)]
+    return [Fold(node.seq, "shortened") for node in reversed(huge) if may_cut(node)]
 
 
 def unfold_all(surface: Surface) -> list[Restore]:

@@ -1,4 +1,4 @@
-"""What a decider asks for. `plan.py` turns these into edits."""
+"""What a policy asks for, and those wishes once they are checked against the surface."""
 
 from typing import Literal
 
@@ -7,15 +7,40 @@ from attrs import frozen
 from fold_engine.formats.edits import Cut, Restore, Rewind
 from fold_projections.core.nodes import Node
 
-__all__ = ["Cut", "Intent", "Restore", "Rewind", "Shorten"]
+__all__ = ["Change", "Cut", "Fold", "Intent", "Restore", "Rewind", "Shorten", "Truncate", "Unfold"]
+
+StubKind = Literal["folded", "shortened"]
+
+
+@frozen
+class Fold:
+    """Put a stub in a tool result's place. One that is only `shortened` keeps more of each end."""
+
+    seq: int
+    kind: StubKind = "folded"
+
+
+@frozen
+class Unfold:
+    """Put the original back, by its own seq or by its stub's."""
+
+    seq: int
+
+
+@frozen
+class Truncate:
+    """Drop the conversation before the running turn, or only up to the message `through`."""
+
+    through: int | None = None
+
+
+Intent = Fold | Unfold | Truncate
 
 
 @frozen
 class Shorten:
-    """Put a stub in a result's place: a short one, or the long one of a fold on arrival."""
-
     node: Node
-    kind: Literal["folded", "shortened"] = "folded"
+    kind: StubKind = "folded"
 
 
-Intent = Shorten | Restore | Cut | Rewind
+Change = Shorten | Restore | Cut | Rewind

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
-from fold_engine.policies.candidates import Candidate, ripe
+from fold_engine.policies.candidates import Candidate, ready_to_fold
 from fold_engine.policies.situation import Situation
 from fold_projections.core.nodes import Node
 from fold_projections.results import Score
@@ -34,7 +34,7 @@ class _Prices:
 
 
 @frozen
-class _Gamble:
+class _FoldOption:
     """Folding one result. With chance `risk` it is fetched back, at an expected cost `fetching`."""
 
     candidate: Candidate
@@ -55,22 +55,24 @@ class _Start:
 
 def worth_folding(situation: Situation) -> list[Node]:
     share = _fetch_share(situation.results.folds, "fold")
-    if not (found := [c for c in ripe(situation) if c.is_dead or share < _GIVE_UP_SHARE]):
+    if not (
+        found := [c for c in ready_to_fold(situation) if c.is_outdated or share < _GIVE_UP_SHARE]
+    ):
         return []
     prices, patience = _prices(situation), situation.settings.fold.patience
-    ahead, gambles = (
+    ahead, options = (
         _requests_ahead(situation),
-        [_gamble(situation, c, prices, share) for c in found],
+        [_fold_option(situation, c, prices, share) for c in found],
     )
     # One that is not worth its own risk stays, even where the cache breaks anyway.
-    gambles = [g for g in gambles if g.saving * (prices.fresh + ahead * (1 - g.risk)) > g.fetching]
+    options = [g for g in options if g.saving * (prices.fresh + ahead * (1 - g.risk)) > g.fetching]
 
     def gain(start: _Start) -> float:
         earned = min(start.rent + start.saved, start.saved * ahead)
         return earned + _compaction_put_off(situation, prices, start.saved) - patience * start.cost
 
-    best = max(_starts(situation, gambles, prices), key=gain, default=None)
-    return [g.candidate.node for g in gambles[-best.count :]] if best and gain(best) > 0 else []
+    best = max(_starts(situation, options, prices), key=gain, default=None)
+    return [g.candidate.node for g in options[-best.count :]] if best and gain(best) > 0 else []
 
 
 def worth_shortening(situation: Situation, node: Node) -> bool:
@@ -83,25 +85,27 @@ def worth_shortening(situation: Situation, node: Node) -> bool:
     return share < _GIVE_UP_SHARE and saved * per_token > share * fetching
 
 
-def _gamble(situation: Situation, candidate: Candidate, prices: _Prices, share: float) -> _Gamble:
+def _fold_option(
+    situation: Situation, candidate: Candidate, prices: _Prices, share: float
+) -> _FoldOption:
     settings, tokens = situation.settings.fold, candidate.node.tokens
     saving = tokens - (settings.head_chars + settings.tail_chars) // 4 - _NOTE_TOKENS
-    risk = 0 if candidate.is_dead else share
-    return _Gamble(
+    risk = 0 if candidate.is_outdated else share
+    return _FoldOption(
         candidate, saving, risk, risk * (_extra_request(situation, prices) + tokens * prices.fresh)
     )
 
 
-def _starts(situation: Situation, gambles: list[_Gamble], prices: _Prices) -> Iterator[_Start]:
+def _starts(situation: Situation, options: list[_FoldOption], prices: _Prices) -> Iterator[_Start]:
     total, cached = situation.surface.total, situation.cached_tokens
     saved, saved_in_cache, rent, fetching = 0, 0, 0.0, 0.0
-    for count, gamble in enumerate(reversed(gambles), 1):
-        candidate, saving = gamble.candidate, gamble.saving
+    for count, option in enumerate(reversed(options), 1):
+        candidate, saving = option.candidate, option.saving
         position = total - candidate.after - candidate.node.tokens
         saved += saving
         saved_in_cache += saving if position < cached else 0
-        rent += saving * (1 - gamble.risk) * candidate.waited
-        fetching += gamble.fetching
+        rent += saving * (1 - option.risk) * candidate.waited
+        fetching += option.fetching
         reread, spared = max(0, cached - position - saved_in_cache), saved - saved_in_cache
         yield _Start(
             count, saved, rent, (prices.fresh - 1) * reread + fetching - prices.fresh * spared
@@ -110,10 +114,14 @@ def _starts(situation: Situation, gambles: list[_Gamble], prices: _Prices) -> It
 
 def _compaction_put_off(situation: Situation, prices: _Prices, saved: int) -> float:
     """What freeing some tokens is worth when the host would otherwise compact now."""
-    if not situation.is_pressed:
+    if not situation.is_at_threshold:
         return 0
-    surface, host, backstop = situation.surface, situation.host, situation.backstop or 0
-    if situation.pressure - saved > (1 - _LEAST_ROOM) * backstop:
+    surface, host, compaction_threshold = (
+        situation.surface,
+        situation.host,
+        situation.compaction_threshold or 0,
+    )
+    if situation.pressure - saved > (1 - _LEAST_ROOM) * compaction_threshold:
         return 0
     kept = host.kept_tokens(surface.route) + host.summary_tokens
     freed = max(1, surface.node_tokens - kept)
@@ -127,11 +135,11 @@ def _requests_ahead(situation: Situation) -> float:
     A session that has gone on for long will go on longer.
     """
     ahead = max(_LEAST_REQUESTS_AHEAD, situation.results.requests / 2)
-    if situation.backstop is None:
+    if situation.compaction_threshold is None:
         return ahead
     surface = situation.surface
     growth = 2 * surface.node_tokens / max(1, surface.nodes.count())  # An answer and its result.
-    return min(ahead, max(0, situation.backstop - situation.pressure) / max(1, growth))
+    return min(ahead, max(0, situation.compaction_threshold - situation.pressure) / max(1, growth))
 
 
 def _extra_request(situation: Situation, prices: _Prices) -> float:
@@ -149,5 +157,5 @@ def _prices(situation: Situation) -> _Prices:
         miss = situation.settings.provider.miss_ratio
         return _Prices(miss, miss * _OUTPUT_PER_MISS)
     hit = max(rates.cache_hit, rates.cache_miss / 10_000)
-    write = rates.cache_write + rates.hour_surcharge * situation.habits.writes_for_an_hour
+    write = rates.cache_write + rates.hour_surcharge * situation.calibration.writes_for_an_hour
     return _Prices(max(hit, rates.cache_miss, write) / hit, rates.output / hit)

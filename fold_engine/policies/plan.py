@@ -1,4 +1,4 @@
-"""Intents and the originals' text to edits."""
+"""Changes and the originals' text to edits."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,7 +7,7 @@ from attrs import frozen
 from fold_engine.formats.contract import Messages
 from fold_engine.formats.edits import Edit, Stub
 from fold_engine.policies import stubs
-from fold_engine.policies.intents import Intent, Shorten
+from fold_engine.policies.intents import Change, Shorten
 from fold_engine.settings import Settings
 from fold_projections.core.tokens import OVERHEAD, text_tokens
 
@@ -19,23 +19,23 @@ SpillFile = Callable[[int, str | None], str]
 class Plan:
     """`spills` maps each file that the edits name to its text. It is written first."""
 
-    changes: list[Intent]
+    changes: list[Change]
     edits: list[Edit]
     spills: dict[str, str]
 
 
 def plan_of(
-    intents: Sequence[Intent], settings: Settings, messages: Messages, spill_file: SpillFile
+    changes: Sequence[Change], settings: Settings, messages: Messages, spill_file: SpillFile
 ) -> Plan:
-    """An intent that would not shorten its result is left out."""
-    originals = messages(i.node.origin for i in intents if isinstance(i, Shorten))
+    """A change that would not shorten its result is left out."""
+    originals = messages(i.node.origin for i in changes if isinstance(i, Shorten))
     plan = Plan([], [], {})
-    for intent in intents:
+    for change in changes:
         edit: Edit
-        if isinstance(intent, Shorten):
-            node = intent.node
+        if isinstance(change, Shorten):
+            node = change.node
             original, path = originals[node.origin].body.text, spill_file(node.origin, node.tool)
-            if intent.kind == "folded":
+            if change.kind == "folded":
                 stub = stubs.folded(original, node.origin, node, path, settings.fold)
             else:
                 stub = stubs.shortened(original, node.origin, path, settings.arrival)
@@ -43,7 +43,7 @@ def plan_of(
                 continue
             edit, plan.spills[path] = Stub(node, stub), original
         else:
-            edit = intent
-        plan.changes.append(intent)
+            edit = change
+        plan.changes.append(change)
         plan.edits.append(edit)
     return plan

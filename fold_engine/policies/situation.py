@@ -6,19 +6,19 @@ from typing import Any
 
 from attrs import frozen
 
+from fold_engine.cost.prices import PriceTable, Rates
 from fold_engine.formats.contract import HostRules
-from fold_engine.prices import PriceTable, Rates
-from fold_engine.prices.lifetimes import cache_lifetime
 from fold_engine.settings import Settings
-from fold_projections.activity import ACTIVITY, Activity
+from fold_projections.activity import ACTIVITY, Activity, unchanged_tokens
+from fold_projections.cache_lifetime import cache_lifetime
 from fold_projections.core.contract import AnyProjection
 from fold_projections.core.nodes import Node, Surface
-from fold_projections.habits import HABITS, Habits
+from fold_projections.host_calibration import HOST_CALIBRATION, HostCalibration
 from fold_projections.results import RESULTS, Results
 from fold_projections.surface import SURFACE
 
-# What a runner must fold, beside the surface, for `situation_of`.
-OBSERVERS: tuple[AnyProjection, ...] = (ACTIVITY, RESULTS, HABITS)
+# What a runner must run, beside the surface, for `situation_of`.
+POLICY_INPUTS: tuple[AnyProjection, ...] = (ACTIVITY, RESULTS, HOST_CALIBRATION)
 
 
 @frozen
@@ -28,7 +28,7 @@ class Situation:
     surface: Surface
     activity: Activity
     results: Results
-    habits: Habits
+    calibration: HostCalibration
     settings: Settings
     now: int
     host: HostRules
@@ -36,7 +36,7 @@ class Situation:
     is_switching: bool = False
 
     @property
-    def backstop(self) -> int | None:
+    def compaction_threshold(self) -> int | None:
         """The size at which the host compacts, or None if it never does."""
         return self.host.threshold(self.surface.route)
 
@@ -46,18 +46,18 @@ class Situation:
         return self.surface.gauge
 
     @property
-    def is_pressed(self) -> bool:
-        return self.pressure >= (self.backstop or inf)
+    def is_at_threshold(self) -> bool:
+        return self.pressure >= (self.compaction_threshold or inf)
 
     @property
     def cache_lifetime_ms(self) -> int:
         """A pause after which a miss is certain. If in doubt, the cache is taken to be there."""
         if minutes := self.settings.provider.cold_after_minutes:
             return minutes * 60_000
-        known, habits = cache_lifetime(self.surface.route.model), self.habits
-        if habits.cold_ms and habits.cold_ms >= known.shortest_ms:
-            return min(habits.cold_ms, max(known.longest_ms, habits.warm_ms + 1))
-        return max(known.longest_ms, habits.warm_ms + 1)
+        known, calibration = cache_lifetime(self.surface.route.model), self.calibration
+        if calibration.cold_ms and calibration.cold_ms >= known.shortest_ms:
+            return min(calibration.cold_ms, max(known.longest_ms, calibration.warm_ms + 1))
+        return max(known.longest_ms, calibration.warm_ms + 1)
 
     @property
     def cached_tokens(self) -> int:
@@ -75,22 +75,12 @@ def situation_of(
     host: HostRules,
     prices: PriceTable | None = None,
 ) -> Situation:
-    """`states` holds those of the surface and the `OBSERVERS`."""
+    """`states` holds those of the surface and the `POLICY_INPUTS`."""
     surface = states[SURFACE.name]
     route = surface.route
     rates = prices.rates(route.model, now, route.provider, surface.gauge) if prices else None
-    activity, results, habits = (states[projection.name] for projection in OBSERVERS)
-    return Situation(surface, activity, results, habits, settings, now, host, rates)
-
-
-def unchanged_tokens(surface: Surface, activity: Activity) -> int | None:
-    """How much of the last request the next one starts with. None if not even its header."""
-    sent, route = activity.sent, surface.route
-    if sent is None or (sent.model, sent.digest) != (route.model, route.digest):
-        return None
-    if not activity.rewritten:
-        return sent.tokens
-    return route.tokens + surface.nodes.tokens_before(sent.seq)
+    activity, results, calibration = (states[projection.name] for projection in POLICY_INPUTS)
+    return Situation(surface, activity, results, calibration, settings, now, host, rates)
 
 
 def oldest_span(nodes: Sequence[Node], keep_from: int) -> tuple[Node, ...]:

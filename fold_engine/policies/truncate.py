@@ -2,7 +2,7 @@
 
 from attrs import frozen
 
-from fold_engine.policies.intents import Cut
+from fold_engine.policies.intents import Cut, Truncate
 from fold_engine.policies.situation import Situation, oldest_span
 from fold_projections.activity import Activity
 
@@ -47,8 +47,8 @@ def cut_now(situation: Situation, through: int | None = None) -> list[Cut]:
     return [] if is_only_our_note or activity.compaction_open else [Cut(span, "truncate", NOTE)]
 
 
-def when_idle(situation: Situation, switch: IdleCut) -> list[Cut]:
+def when_idle(situation: Situation, switch: IdleCut) -> list[Truncate]:
     activity = situation.activity
     is_first_step = activity.turn_open and not activity.turn_has_step
     due_at = switch.due_at(activity) if situation.settings.truncate.enabled else None
-    return cut_now(situation) if is_first_step and due_at and situation.now >= due_at else []
+    return [Truncate()] if is_first_step and due_at and situation.now >= due_at else []

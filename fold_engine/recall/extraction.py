@@ -2,21 +2,25 @@
 
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from attrs import evolve, frozen
 
 from fold_engine.errors import Refused
-from fold_engine.formats import open_log
 from fold_engine.policies import handoff
 from fold_engine.policies.memory import Projects
 from fold_engine.recall import journal
+from fold_engine.runtime.replay import replay_log, source_of
 from fold_engine.settings.definition import Memory
 from fold_engine.wording import note
-from fold_projections.core.events import Event, Header, Message, ToolResult, TurnEnd
+from fold_projections.charges import CHARGES
+from fold_projections.core.events import Event, Header, Message
 from fold_projections.core.jsontext import dumps, loads_or_none
 from fold_projections.memory import KINDS, Entry
+from fold_projections.session_title import SESSION_TITLE
+from fold_projections.transcript import TRANSCRIPT
 
 # Takes the turns of a conversation, and the most tokens that the answer may have.
 Ask = Callable[[Sequence[handoff.Turn], int], handoff.Reply]
@@ -48,19 +52,21 @@ class Turn:
         said = (
             e for e in events if isinstance(e, Message) and e.category in ("human", "assistant")
         )
-        return cls(number, [message for message in said if message.chars and not message.copy])
+        return cls(number, sorted((m for m in said if m.chars and not m.copy), key=lambda m: m.seq))
 
 
 def finished_turns(path: Path) -> Iterator[Turn]:
     """A fork's inherited turns belong to its parent."""
-    with open_log(path) as log:
-        first_own, events = log.inherited_events(), list[Event]()
-        for event in log.scan(lambda kind, _: issubclass(kind, Message | TurnEnd)):
-            if isinstance(event, TurnEnd):
-                yield Turn.of(event.turn, events)
-                events = []
-            elif event.seq >= first_own and not isinstance(event, ToolResult):
-                events.append(event)
+    replay = replay_log(path, [TRANSCRIPT, CHARGES, SESSION_TITLE])
+    own_from = replay.view(CHARGES).own_from
+    running = replay.surface.turn if replay.view(SESSION_TITLE).running else None
+    said = (line for line in replay.rows(TRANSCRIPT) if line.kind in ("prompt", "answer"))
+    own = (line for line in said if own_from is not None and line.seq >= own_from)
+    for turn, lines in groupby(own, lambda line: line.turn):
+        if turn != running:
+            yield Turn.of(
+                turn, list(source_of(replay).messages(line.seq for line in lines).values())
+            )
 
 
 def extract(header: Header, turn: Turn, model: str, ask: Ask, settings: Memory) -> list[Entry]:

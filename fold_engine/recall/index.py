@@ -16,9 +16,9 @@ from fold_engine.errors import FoldEngineError
 from fold_engine.files import replacing
 from fold_engine.formats.archive import is_gone
 from fold_engine.locks import locked
-from fold_engine.recall import index_path
+from fold_engine.places import search_index_path
 from fold_engine.recall.words import JOINERS, indexed_terms
-from fold_engine.runtime.edition import edition
+from fold_engine.runtime.code_hash import code_hash
 from fold_engine.wording import note
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ CREATE TABLE sources (
     number INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE, outcome BLOB, progress BLOB
 );
 CREATE TABLE documents (
-    id INTEGER PRIMARY KEY, source INTEGER, seq INTEGER, offset INTEGER, start INTEGER,
+    id INTEGER PRIMARY KEY, source INTEGER, seq INTEGER, start INTEGER, offset INTEGER,
     time INTEGER, kind TEXT, tool TEXT, name TEXT, first INTEGER, last INTEGER, hidden INTEGER
 );
 CREATE INDEX by_seq ON documents (seq, source);
@@ -46,7 +46,7 @@ CREATE VIRTUAL TABLE search USING fts5(
     terms, content='', tokenize="porter ascii tokenchars '{JOINERS}'"
 );
 """
-_COLUMNS = "source, seq, offset, start, time, kind, tool, name, first, last, hidden"
+_COLUMNS = "source, seq, start, offset, time, kind, tool, name, first, last, hidden"
 _values_of = attrgetter(*_COLUMNS.split(", "))
 
 
@@ -61,8 +61,8 @@ class Document:
 
     source: int
     seq: int | None
+    start: int  # The first seq at `offset`, from which a lookup finds it.
     offset: int
-    start: int  # The first seq at that offset.
     time: int = field(converter=_storable)
     kind: str
     tool: str | None = None
@@ -105,6 +105,9 @@ class Index:
         self._run("INSERT INTO search (rowid, terms) VALUES (?, ?)", [row.lastrowid, terms])
         # FTS5 can delete from a table without content only if it is told the terms again.
         self._run("INSERT INTO terms VALUES (?, ?)", [row.lastrowid, self._pack(terms.encode())])
+
+    def holds(self, source: int) -> bool:
+        return bool(self._run("SELECT 1 FROM documents WHERE source = ?", [source]).fetchone())
 
     def hide(self, source: int, seq: int) -> None:
         self._run("UPDATE documents SET hidden = 1 WHERE seq = ? AND source = ?", [seq, source])
@@ -249,13 +252,13 @@ def _transaction(path: Path, seal: Path, work: Callable[[Index], T]) -> T:
 
 
 def _paths() -> tuple[Path, Path]:
-    return index_path(), index_path().with_suffix(".seal")
+    return search_index_path(), search_index_path().with_suffix(".seal")
 
 
 def _seal_of(path: Path) -> bytes:
     status = path.stat() if path.exists() else None
     facts = status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return f"{edition('recall')} {facts}".encode()
+    return f"{code_hash()} {facts}".encode()
 
 
 def _read(seal: Path) -> bytes | None:

@@ -1,45 +1,41 @@
-"""Keeping the index level with the logs, reading only what is new."""
+"""The rows of `search_documents`, put into the index with the text that each stands for."""
 
 import logging
 import re
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 
 from attrs import evolve, frozen
 
-from fold_engine.errors import BadLog, FoldEngineError
-from fold_engine.formats import open_log
-from fold_engine.formats.archive import container, is_gone
-from fold_engine.formats.contract import START, Position
-from fold_engine.formats.logfile import Fingerprint, Stamp, fingerprint
+from fold_engine.errors import FoldEngineError
+from fold_engine.formats.archive import is_gone, status_of
+from fold_engine.formats.logfile import Fingerprint, LogFile, Stamp, fingerprint
+from fold_engine.formats.lookup import by_place
 from fold_engine.recall.index import Document, Index
 from fold_engine.runtime import codec
-from fold_engine.runtime.replay import placing_faults, warn_of_salvage
-from fold_engine.runtime.runner import Runner
+from fold_engine.runtime.replay import Source, replay_log, source_of, warn_of_salvage
 from fold_engine.text import encodable
 from fold_engine.wording import Note
-from fold_projections.core.events import Event, Message, Rollback, ToolResult
-from fold_projections.core.nodes import Surface
-from fold_projections.surface import SURFACE
+from fold_projections.search_documents import SEARCH_DOCUMENTS, Searchable
 
-# Is told the bytes that are indexed, and all that are to be. If it raises, those stay indexed.
+# Takes the bytes that are indexed, and all that are to be. If it raises, those stay indexed.
 Watcher = Callable[[int, int], None]
 
 _COMMIT_SECONDS = 0.7
+_LOOKED_UP_AT_ONCE = 200
 # A text takes twenty times its size while it is indexed. A piece ends between words if it can.
 _PIECE = re.compile(r"(?s)(?:\A|.).{0,200000}\S{0,1000}")
 
 
 @frozen
 class Progress:
-    """Events after `position` may be indexed too, and are indexed anew once the log has grown."""
+    """The events before `next_seq` are indexed. Later ones may be, and are then indexed anew."""
 
     stamp: Stamp
-    position: Position
-    surface: Surface
-    salvaged: bool
+    next_seq: int
 
 
 @frozen
@@ -52,58 +48,94 @@ class Indexed:
     failure: Note | None = None
 
 
-class _Pace:
-    """Commits now and then, so that an interruption loses little."""
-
-    def __init__(self, index: Index, watch: Watcher | None, done: int, total: int) -> None:
-        self.done, self._index, self._watch, self._total = done, index, watch, total
-        self._last = time.monotonic()
-
-    @property
-    def is_due(self) -> bool:
-        return self._index.lasts and time.monotonic() - self._last >= _COMMIT_SECONDS
-
-    def commit(self, more: int = 0) -> None:
-        self._index.commit()
-        self._last = time.monotonic()
-        if self._watch:
-            self._watch(min(self.done + more, self._total), self._total)
-
-
 def index_logs(
     index: Index, logs: Sequence[Path], watch: Watcher | None = None
 ) -> dict[int, Indexed]:
     """Each log by its source number. A damaged one is searched as far as it could be read."""
     known, paths = index.sources(), {str(log.resolve()): log for log in logs}
-    unseen = known.keys() - paths.keys()
-    index.forget([known[path][0] for path in unseen if is_gone(Path(path))])
-    sources, stale, read = {}, [], codec.decoder(Indexed)
+    index.forget([known[path][0] for path in known.keys() - paths.keys() if is_gone(Path(path))])
+    sources, stale = {}, []
     for path, log in paths.items():
         number, outcome = known.get(path, (0, None))
-        if outcome and (last := read(outcome)).fingerprint == _fingerprint(log):
+        if outcome and (last := codec.decode(outcome, Indexed)).fingerprint == _fingerprint(log):
             sources[number] = evolve(last, path=str(log))
         else:
             stale.append(path)
-    if stale:
-        sizes = {path: _size(log) for path, log in paths.items()}
-        total = sum(sizes.values())
-        pace = _Pace(index, watch, total - sum(map(sizes.__getitem__, stale)), total)
-        for path in stale:
-            found = _index_or_salvage(index, Path(path), pace)
-            number = index.progress(Path(path))[0]
-            index.set_outcome(number, codec.encode(found, Indexed))
-            sources[number] = evolve(found, path=str(paths[path]))
-            pace.done += sizes[path]
-            if pace.is_due:
-                pace.commit()
+    sizes = {path: _size(log) for path, log in paths.items()} if stale else {}
+    total, committed_at = sum(sizes.values()), time.monotonic()
+    done = total - sum(sizes[path] for path in stale)
+    for path in stale:
+        for share in _index_log(index, Path(path)):
+            if index.lasts and time.monotonic() - committed_at >= _COMMIT_SECONDS:
+                index.commit()  # Now and then, so that an interruption loses little.
+                committed_at = time.monotonic()
+                if watch:
+                    watch(done + int(share * sizes[path]), total)
+        done += sizes[path]
+    for path, (number, outcome) in index.sources().items() if stale else ():
+        if outcome and path in paths and number not in sources:
+            sources[number] = evolve(codec.decode(outcome, Indexed), path=str(paths[path]))
     for found in sources.values():
         if found.failure and len(logs) == 1:
             raise FoldEngineError(found.failure)
         if found.failure:
             logging.getLogger("fold_engine").warning("%s", found.failure)
         elif found.damage:
-            warn_of_salvage(BadLog(found.damage))
+            warn_of_salvage(found.damage)
     return sources
+
+
+def _index_log(index: Index, path: Path) -> Iterator[float]:
+    """Yields the share that is done, at each point where the index could be committed."""
+    found = Indexed(str(path), _fingerprint(path))
+    try:
+        replay = replay_log(path, [SEARCH_DOCUMENTS], cache="large", tolerant=True)
+        source, (number, since) = source_of(replay), _where_to_go_on(index, path)
+        rows = replay.rows(SEARCH_DOCUMENTS, since)
+        while some := list(islice(rows, None if source.salvage else _LOOKED_UP_AT_ONCE)):
+            _add(index, number, source, some)
+            if source.settled:
+                stamp, settled_seq = source.settled
+                progress = Progress(stamp, min(settled_seq, some[-1].seq + 1))
+                index.set_progress(number, codec.encode(progress, Progress))
+            yield some[-1].seq / max(1, source.last_seq)
+        found = evolve(found, damage=source.damage)
+    except FoldEngineError as error:
+        found = evolve(found, failure=error.note)
+    index.set_outcome(index.progress(path)[0], codec.encode(found, Indexed))
+    yield 1
+
+
+def _where_to_go_on(index: Index, path: Path) -> tuple[int, int]:
+    """The source's number, and the first seq to index. What may be outdated is taken out."""
+    number, stored = index.progress(path)
+    if stored:
+        done = codec.decode(stored, Progress)
+        with closing(LogFile(path)) as file:
+            if file.continues(done.stamp):
+                index.remove("source = ? AND seq >= ?", number, done.next_seq)
+                return number, done.next_seq
+    if index.holds(number):
+        index.forget([number])
+    return index.progress(path)[0], 0
+
+
+def _add(index: Index, number: int, source: Source, rows: list[Searchable]) -> None:
+    messages = source.messages(row.seq for row in rows if row.kind)
+    groups = by_place(messages, source.index).items()
+    places = {seq: place for place, seqs in groups for seq in seqs}
+    for row in rows:
+        for seq in row.hides:
+            index.hide(number, seq)
+        if row.kind and row.seq in messages:
+            tool, name = (text and encodable(text) for text in (row.tool, row.name))
+            (start, offset), hides = places[row.seq], row.hides
+            document = Document(
+                number, row.seq, start, offset, row.time, row.kind, tool, name,
+                min(hides, default=None), max(hides, default=None), bool(hides),
+            )  # fmt: skip
+            for count, piece in enumerate(_PIECE.finditer(messages[row.seq].body.readable)):
+                index.add(document, piece[0] if count else f"{row.command}\n{piece[0]}")
 
 
 def _fingerprint(log: Path) -> Fingerprint | None:
@@ -114,88 +146,5 @@ def _fingerprint(log: Path) -> Fingerprint | None:
 
 def _size(log: Path) -> int:
     with suppress(OSError):
-        return container(log).stat().st_size
+        return status_of(log).st_size
     return 0
-
-
-def _index_or_salvage(index: Index, path: Path, pace: _Pace) -> Indexed:
-    found = Indexed(str(path), _fingerprint(path))
-    try:
-        try:
-            _index_log(index, path, pace, salvage=False)
-        except BadLog as damage:
-            found = evolve(found, damage=damage.note)
-            _index_log(index, path, pace, salvage=True)
-    except FoldEngineError as error:
-        return evolve(found, failure=error.note)
-    return found
-
-
-def _index_log(index: Index, path: Path, pace: _Pace, *, salvage: bool) -> None:
-    with open_log(path, salvage=salvage) as log, placing_faults(path):
-        source, stored = index.progress(path)
-        done = codec.decode(stored, Progress) if stored else None
-        if done and (salvage or done.salvaged or not log.file.continues(done.stamp)):
-            index.forget([source])
-            (source, _), done = index.progress(path), None
-        if done:
-            index.remove("source = ? AND seq >= ?", source, done.position.next_seq)
-        fold = Runner(log.header, (), {SURFACE.name: done.surface} if done else {})
-        scan = log.scan(fold.wants, done.position if done else START)
-        position, surface = scan.position, fold.surface
-
-        def mark() -> None:
-            progress = Progress(log.file.stamp(position.offset), position, surface, salvage)
-            index.set_progress(source, codec.encode(progress, Progress))
-
-        try:
-            for events in scan.blocks():
-                fold.feed(events)
-                for event in events:
-                    _index_event(index, source, position, event)
-                if scan.settled:
-                    position, surface = scan.position, fold.surface
-                    if pace.is_due and not salvage:  # A salvage cannot be taken up again.
-                        mark()
-                        pace.commit(position.offset)
-        finally:
-            mark()
-
-
-def _index_event(index: Index, source: int, start: Position, event: Event) -> None:
-    if not isinstance(event, Message | Rollback):
-        return
-    removed = event.removed
-    for node in removed:
-        index.hide(source, node.origin)
-    if isinstance(event, Rollback):
-        return
-    is_result = isinstance(event, ToolResult)
-    if event.copy or event.category == "system" or (removed and is_result):
-        return
-    tool, command = (
-        event.surface.calls.get(event.call_id, ("", ""))
-        if isinstance(event, ToolResult)
-        else ("", "")
-    )
-    document = Document(
-        source,
-        event.seq,
-        start.offset,
-        start.next_seq,
-        event.time,
-        event.category,
-        encodable(tool) or None,
-        hidden=False,
-    )
-    if removed:
-        seqs = [node.origin for node in removed]
-        document = evolve(
-            document,
-            name=event.compaction and encodable(event.compaction),
-            first=min(seqs),
-            last=max(seqs),
-            hidden=True,
-        )
-    for number, piece in enumerate(_PIECE.finditer(event.body.readable)):
-        index.add(document, piece[0] if number else f"{command}\n{piece[0]}")

@@ -97,9 +97,9 @@ def _rewrite(change: Callable[[list[Json], Memories], list[Json]]) -> None:
 @lru_cache(1)
 def _fold(path: Path, text: str) -> tuple[list[Json], Memories]:
     events = list(_events(path, text))
-    fold = Runner(Header("memory"), [MEMORY])
-    fold.feed(events)
-    return [event.raw for event in events], MEMORY.view(fold.state(MEMORY), fold.surface)
+    runner = Runner(Header("memory"), [MEMORY])
+    runner.feed(events)
+    return [event.raw for event in events], MEMORY.view(runner.state(MEMORY), runner.surface)
 
 
 def _events(path: Path, text: str) -> Iterator[Event]:

@@ -38,11 +38,7 @@ def original_page(
     if not (message := messages([seq]).get(seq)):
         raise FoldEngineError(note("not-a-message", seq=seq))
     if isinstance(message, ToolResult) and message.replaces:
-        seq = (
-            replay_log(path, (), seq, salvage=bool(source.salvage))
-            .surface.nodes.between(seq, seq)[0]
-            .origin
-        )
+        seq = replay_log(path, (), seq, tolerant=True).surface.nodes.between(seq, seq)[0].origin
         message = messages([seq])[seq]
     parts = re.findall(
         rf"[^\n]{{0,{_LONGEST_LINE}}}\n|[^\n]{{1,{_LONGEST_LINE}}}", message.body.readable

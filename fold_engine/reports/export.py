@@ -2,22 +2,27 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 import zstandard
 from attrs import frozen
 
-from fold_engine.errors import missing_extra
+from fold_engine.catalog.entries import Entry
+from fold_engine.errors import FoldEngineError, missing_extra
 from fold_engine.files import writing_through
-from fold_engine.reports.tables import Row, columns, rows_of, table_names
+from fold_engine.reports.tables import TABLES, Row, Tables, columns
 from fold_engine.text import encodable, printable
 from fold_projections.core.jsontext import dumps, loads
 
 Format = Literal["jsonl", "csv", "parquet"]
 
+Columns = dict[str, type]
 _BATCH_ROWS = 5000
 _ROW_GROUP_ROWS = 50_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
@@ -32,18 +37,16 @@ class Batch:
     data: bytes
 
 
-def export_log(
-    kind: Format, projections: Sequence[str], repeated: Mapping[str, frozenset[int]], path: Path
-) -> list[Batch]:
-    """`repeated` holds, by path, the seqs of calls that another file bills."""
+def export_log(kind: Format, tables: Tables, entry: Entry) -> list[Batch]:
     batches: list[Batch] = []
-    waiting: dict[str, list[Row]] = {table: [] for table in table_names(projections)}
+    waiting = defaultdict[str, list[Any]](list)
 
     def seal(table: str) -> None:
-        rows, waiting[table] = waiting[table], []
-        batches.append(Batch(table, len(rows), zstandard.compress(_spell(kind, table, rows), 1)))
+        rows = waiting.pop(table)
+        data = _spell(kind, columns(table), rows) if table in TABLES else dumps(rows)
+        batches.append(Batch(table, len(rows), zstandard.compress(data, 1)))
 
-    for table, row in rows_of(path, projections, repeated.get(str(path), frozenset())):
+    for table, row in tables.rows_of(entry):
         waiting[table].append(row)
         if len(waiting[table]) == _BATCH_ROWS:
             seal(table)
@@ -53,29 +56,57 @@ def export_log(
 
 
 def write_tables(
-    folder: Path, kind: Format, tables: Sequence[str], logs: Iterable[list[Batch]]
+    folder: Path, kind: Format, tables: Tables, logs: Iterable[list[Batch]]
 ) -> dict[str, int]:
     """One file for each table, put in place only once all are whole. Returns the row counts."""
-    counts = dict.fromkeys(tables, 0)
+    own: dict[str, list[bytes]] = {p.name: [] for p in tables.projections if p.emit}
+    if taken := [name for name in own if name in TABLES or not re.fullmatch(r"\w[\w.-]*", name)]:
+        raise FoldEngineError(f"A table cannot be called {taken[0]!r}. Rename your projection.")
+    counts = dict.fromkeys([*tables.names, *own], 0)
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        files = {t: stack.enter_context(writing_through(folder / f"{t}.{kind}")) for t in tables}
-        sinks = {t: stack.enter_context(_sink(kind, t, file)) for t, file in files.items()}
-        for batches in logs:
-            for batch in batches:
+        files = {t: stack.enter_context(writing_through(folder / f"{t}.{kind}")) for t in counts}
+        sinks = {t: stack.enter_context(_sink(kind, columns(t), files[t])) for t in tables.names}
+        for batch in chain.from_iterable(logs):
+            counts[batch.table] += batch.rows
+            if batch.table in own:
+                own[batch.table].append(batch.data)
+            else:
                 sinks[batch.table](zstandard.decompress(batch.data))
-                counts[batch.table] += batch.rows
+        for name, packed in own.items():
+            _write_own_table(kind, packed, files[name])
     return counts
 
 
-def _spell(kind: Format, table: str, rows: Sequence[Row]) -> bytes:
-    if table == "views" and kind != "jsonl":
-        rows = [(*row[:-1], dumps(row[-1]).decode()) for row in rows]
+def _write_own_table(kind: Format, packed: list[bytes], file: BinaryIO) -> None:
+    """Its columns are known only once all its rows are."""
+    seen: dict[str, set[type]] = {"session": {str}, "seq": {int}, "inherited": {bool}}
+    for row in chain.from_iterable(loads(zstandard.decompress(data)) for data in packed):
+        for name, cell in row.items():
+            seen.setdefault(name, set()).update([] if cell is None else [type(cell)])
+    simple = (bool, int, float)
+    types: Columns = {
+        name: next((t for t in simple if kinds == {t}), float if kinds == {int, float} else str)
+        for name, kinds in seen.items()
+    }
+    with _sink(kind, types, file) as sink:
+        for data in packed:
+            rows = [tuple(map(row.get, types)) for row in loads(zstandard.decompress(data))]
+            sink(_spell(kind, types, rows))
+
+
+def _spell(kind: Format, types: Columns, rows: Sequence[Row]) -> bytes:
+    if kind != "jsonl":
+        is_text = [column is str for column in types.values()]
+        rows = [tuple(map(_flat, row, is_text)) for row in rows]
     if kind == "csv":
         return _csv(rows)
-    names = list(columns(table))
     clean = (map(_storable, row) for row in rows)
-    return b"".join([dumps(dict(zip(names, row, strict=True))) + b"\n" for row in clean])
+    return b"".join([dumps(dict(zip(types, row, strict=True))) + b"\n" for row in clean])
+
+
+def _flat(cell: object, is_text: bool) -> object:
+    return dumps(cell).decode() if is_text and not isinstance(cell, str | None) else cell
 
 
 def _storable(cell: object) -> object:
@@ -98,23 +129,28 @@ def _inert(cell: str) -> str:
 
 
 @contextmanager
-def _sink(kind: Format, table: str, file: BinaryIO) -> Iterator[Callable[[bytes], object]]:
+def _sink(kind: Format, types: Columns, file: BinaryIO) -> Iterator[Callable[[bytes], object]]:
     if kind == "parquet":
-        yield from _parquet_sink(table, file)
+        yield from _parquet_sink(types, file)
         return
     if kind == "csv":
-        file.write(_csv([tuple(columns(table))]))
+        file.write(_csv([tuple(types)]))
     yield file.write
 
 
-def _parquet_sink(table: str, file: BinaryIO) -> Iterator[Callable[[bytes], object]]:
+def _parquet_sink(columns: Columns, file: BinaryIO) -> Iterator[Callable[[bytes], object]]:
     try:
         import pyarrow
         from pyarrow.parquet import ParquetWriter
     except ImportError:
         raise missing_extra("parquet") from None
-    types = {str: pyarrow.string(), bool: pyarrow.bool_(), int: pyarrow.int64()}
-    schema = pyarrow.schema([(name, types[kind]) for name, kind in columns(table).items()])
+    types = {
+        str: pyarrow.string(),
+        bool: pyarrow.bool_(),
+        int: pyarrow.int64(),
+        float: pyarrow.float64(),
+    }
+    schema = pyarrow.schema([(name, types[kind]) for name, kind in columns.items()])
     group: list[pyarrow.RecordBatch] = []
 
     def flush() -> None:

@@ -7,10 +7,11 @@ from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
-from fold_projections.secrets import find_secrets
+from fold_engine.runtime.replay import Replay, source_of
+from fold_projections.secret_places import SECRET_PLACES, Place
+from fold_projections.secrets import MASK, find_secrets
 from fold_projections.secrets.values import looks_random
 
-MASK = "[redacted]"
 _HEAD_CHARS = 8
 # Not \b: Chinese puts no space before a word, and JSON spells a new line with a letter.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
@@ -73,6 +74,10 @@ class Masker:
                 start = text.find(head, end)
 
 
-def secrets_in(texts: Iterable[str]) -> Iterator[str]:
-    for text in texts:
-        yield from (text[secret.start : secret.end] for secret in find_secrets(text))
+def masker_for(replay: Replay, *, hides_home: bool = False) -> Masker:
+    """It knows the secrets of the whole session, if that was replayed with `SECRET_PLACES`."""
+    places: list[Place] = list(replay.rows(SECRET_PLACES))
+    messages = source_of(replay).messages(place.seq for place in places)
+    texts = {seq: message.body.readable for seq, message in messages.items()}
+    known = {texts[p.seq][p.start : p.end] for p in places if p.seq in texts}
+    return Masker(known, hides_home=hides_home)

@@ -15,9 +15,10 @@ from fold_engine.errors import FoldEngineError
 from fold_engine.formats import open_log
 from fold_engine.formats.contract import Scan
 from fold_engine.runtime import codec
-from fold_engine.runtime.lane import Progress
-from fold_engine.runtime.replay import placing_faults
-from fold_engine.runtime.runner import Failure, Runner, require_state
+from fold_engine.runtime.projection_group import Progress
+from fold_engine.runtime.replay import naming_the_file
+from fold_engine.runtime.rows import encoded
+from fold_engine.runtime.runner import Failure, Runner, plain_rows, require_state
 from fold_projections.core.containers import Recent
 from fold_projections.core.contract import AnyProjection
 from fold_projections.core.events import Event
@@ -45,6 +46,8 @@ class ProjectionCost:
     time_grows: bool
     state_grows: bool
     unbounded: bool
+    rows: int
+    row_bytes: int
 
 
 @frozen
@@ -68,12 +71,18 @@ class _Meter:
     events: list[int] = Factory(lambda: [0] * _QUARTERS)
     sizes: list[int] = Factory(lambda: [0] * _QUARTERS)
     uncapped: list[int] = Factory(lambda: [0] * _QUARTERS)
+    rows: int = 0
+    row_bytes: int = 0
 
     def feed(self, events: Sequence[Event], quarter: int) -> Failure | None:
         read = [event for event in events if self.projection.subscribes(type(event), event.type)]
-        state, apply, start = self.state, self.projection.apply, perf_counter()
+        apply, emit = self.projection.apply, self.projection.emit
+        state, start = self.state, perf_counter()
         try:
             for event in read:
+                if emit and (rows := plain_rows(self.projection, emit(state, event))):
+                    self.rows += len(rows)
+                    self.row_bytes += len(encoded(self.projection, [(0, False, r) for r in rows]))
                 if (state := apply(state, event)) is None:
                     require_state(self.projection)
         except Exception as error:
@@ -106,28 +115,30 @@ class _Meter:
             state_grows=_keeps_growing(self.sizes),
             # The model's window bounds the surface.
             unbounded=self.projection.name != SURFACE.name and _keeps_growing(self.uncapped),
+            rows=self.rows,
+            row_bytes=self.row_bytes,
         )
 
 
 def profile_log(path: Path, projections: Sequence[AnyProjection], progress: Progress) -> Profile:
-    with open_log(path) as log, placing_faults(path):
+    with open_log(path) as log, naming_the_file(path):
         start = perf_counter()
         for _ in log.file.blocks():
             pass
         reading = perf_counter() - start
 
-        fold, surface = Runner(log.header, projections), Runner(log.header)
-        states = fold.states
+        runner, surface = Runner(log.header, projections), Runner(log.header)
+        states = runner.states
         meters = [_Meter(p, s) for p in projections if not isinstance(s := states[p.name], Failure)]
-        scanning, last_seq = _time_scan(log.scan(fold.wants))
+        scanning, last_seq = _time_scan(log.scan(runner.wants))
         if last_seq < 0:
             raise FoldEngineError(f"{path}: there are no events. Name a longer session.")
-        for sample, events in _slices(log.scan(fold.wants), last_seq):
+        for sample, events in _slices(log.scan(runner.wants), last_seq):
             quarter = sample * _QUARTERS // _SAMPLES
             surface.feed(events)
             for meter in meters[:]:
                 if failure := meter.feed(events, quarter):
-                    fold.failures.append(failure)
+                    runner.failures.append(failure)
                     meters.remove(meter)
             if not events:
                 for meter in meters:
@@ -136,7 +147,7 @@ def profile_log(path: Path, projections: Sequence[AnyProjection], progress: Prog
     total = max(scanning, reading) + sum(sum(meter.seconds) for meter in meters)
     costs = [meter.cost(total) for meter in meters]
     parsing = max(0.0, scanning - reading)
-    return Profile(str(path), last_seq + 1, total, reading, parsing, costs, fold.failures)
+    return Profile(str(path), last_seq + 1, total, reading, parsing, costs, runner.failures)
 
 
 def _time_scan(scan: Scan) -> tuple[float, int]:

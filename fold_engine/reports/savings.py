@@ -4,25 +4,23 @@ Both go through the simulator's cost model, so that the model's errors mostly ca
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from attrs import frozen
 
+from fold_engine.agents import DSH
+from fold_engine.catalog.entries import Query
+from fold_engine.catalog.gathering import gather
+from fold_engine.catalog.loading import Wanted
+from fold_engine.catalog.queries import IN_THIS_PROCESS, ask
+from fold_engine.cost.prices import PriceTable, load_prices
 from fold_engine.errors import FoldEngineError
-from fold_engine.formats import DSH
 from fold_engine.formats.discovery import read_header
-from fold_engine.formats.logfile import fingerprint
-from fold_engine.places import cache_home
-from fold_engine.prices import PriceTable, load_prices
-from fold_engine.runtime import codec
-from fold_engine.runtime.edition import edition
-from fold_engine.runtime.store import STORE_ERRORS, open_store
 from fold_engine.settings import Settings
-from fold_engine.simulator.contenders import host_alone
+from fold_engine.simulator.calibration import calibrate
+from fold_engine.simulator.presets import host_alone
 from fold_engine.simulator.scenario import Scenario, simulate_log
-from fold_engine.simulator.survey import survey
-from fold_engine.text import Unit, digest, money
+from fold_engine.text import Unit, money
 from fold_engine.wording import Note, note
 
 
@@ -75,32 +73,24 @@ def total_of(rows: Sequence[Saving]) -> Saving:
     )
 
 
+def saving_query(prices: PriceTable) -> Query[Saving]:
+    return Query("saving", Saving, lambda entry: _worked_out(prices, entry.path), (), prices.digest)
+
+
 def saving_in_words(path: Path, settings: Settings) -> str:
     """Or why it cannot be given."""
     try:
-        return str(saving_of(load_prices(), path).summary(settings.money.unit))
+        entries = gather([path], Wanted(), IN_THIS_PROCESS).entries
+        ((_, saving),) = ask(entries, saving_query(load_prices()))
+        return str(saving.summary(settings.money.unit))
     except FoldEngineError as error:
         return str(error)
-
-
-def saving_of(prices: PriceTable, path: Path) -> Saving:
-    """Worked out again only if the log or the prices have changed."""
-    key, store_file = digest(str(path.absolute())), cache_home() / "savings.mdb"
-    code = edition("simulator", "policies", "reports")
-    version = f"{code}/{prices.digest}/{fingerprint(path)}\n".encode()
-    with suppress(*STORE_ERRORS), open_store(store_file) as store:
-        if (saved := store.get(key)) and saved.startswith(version):
-            return codec.decode(saved.removeprefix(version), Saving)
-    saving = _worked_out(prices, path)
-    with suppress(*STORE_ERRORS), open_store(store_file) as store:
-        store.commit({key: version + codec.encode(saving, Saving)})
-    return saving
 
 
 def _worked_out(prices: PriceTable, path: Path) -> Saving:
     if (header := read_header(path)) and header.agent != DSH:
         return Saving(header.id)
-    seen = survey(path)
+    seen = calibrate(path)
     if not (seen.first_edit or seen.has_our_tools):
         return Saving(seen.header.id)
     scenario = Scenario(prices, Settings(), [host_alone(Settings())], follows_the_log=True)

@@ -2,148 +2,136 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from functools import reduce
+from itertools import islice
 from sys import maxsize
+from typing import Any
 
-from attrs import evolve
+from attrs import frozen
 
-from fold_engine.formats import open_log
-from fold_engine.formats.calls import command_of
-from fold_engine.runtime.registry import select
-from fold_engine.runtime.replay import placing_faults, replay_log
-from fold_engine.runtime.runner import Runner
-from fold_engine.settings import load_settings
-from fold_projections.caption import CAPTION
-from fold_projections.core.events import (
-    Answer,
-    Copy,
-    Event,
-    Header,
-    ToolCall,
-    ToolResult,
-    TurnEnd,
-    Usage,
-)
-from fold_projections.ledger import LEDGER, Caps
-from fold_projections.timeline import request_of, request_view
-from fold_projections.usage import USAGE, Tally
+from fold_engine.catalog.entries import Entry
+from fold_engine.cost.bill import quote_of
+from fold_engine.cost.prices import PriceTable
+from fold_engine.reports.masking import masker_for
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.replay import Replay, narrowed, replay_log, source_of, stored_rows
+from fold_engine.runtime.rows import decoded
+from fold_projections.charges import CHARGES, Charge
+from fold_projections.core.contract import AnyProjection
+from fold_projections.core.events import ToolCall, Usage
+from fold_projections.ledger import COMPACTIONS
+from fold_projections.requests import REQUESTS
+from fold_projections.secret_places import SECRET_PLACES
+from fold_projections.session_title import SESSION_TITLE
+from fold_projections.tool_calls import TOOL_CALLS
+from fold_projections.tools import command_of
+from fold_projections.usage import NOTHING, Tally
 
 Row = tuple[object, ...]
-
 _USAGE = "input cache_read cache_write output"
-
-# Columns hold whole numbers, but for those marked `$` (text) or `?` (true or false).
+# Columns hold whole numbers, but for those marked `$` (text), `?` (true or false) or `.` (a real).
 TABLES = {
     "sessions": f"$session $path $cwd $title $parent ?subagent format created_at events turns "
     f"calls unknown_calls {_USAGE} estimated_tokens window $agent cache_write_1h gauge",
     "requests": "$session seq time turn step ?inherited $model estimated_total estimated_system "
     "estimated_schemas estimated_human estimated_injected estimated_summary estimated_assistant "
-    f"estimated_tool {_USAGE} estimated_unlogged cache_write_1h $provider",
+    f"estimated_tool {_USAGE} estimated_unlogged cache_write_1h $provider .usd",
     "tool_calls": "$session seq time turn step ?inherited $tool $command result_seq duration_ms "
     "?error result_chars estimated_tokens",
     "compactions": "$session seq time ?inherited $id $outcome $error $model shadowed_nodes "
     "shadowed_tokens summary_tokens",
     "views": "$session $projection as_of_seq $error $view",
 }
+_BUILT_IN = (SESSION_TITLE, CHARGES, REQUESTS, TOOL_CALLS, COMPACTIONS)
+_LOOKED_UP_AT_ONCE = 500
 
-_WHOLE_LEDGER = evolve(LEDGER, settings=Caps(blocks=maxsize))
+
+@frozen
+class Tables:
+    """`redact` is as on the command line: None masks secrets, and True the home path too."""
+
+    prices: PriceTable
+    projections: Sequence[AnyProjection] = ()
+    redact: bool | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """Of those with fixed columns."""
+        return [name for name in TABLES if name != "views" or self.projections]
+
+    def rows_of(self, entry: Entry) -> Iterator[tuple[str, Any]]:
+        """Each with its table's name. A user's projection has a table of its own, of objects."""
+        masking = [SECRET_PLACES] * (self.redact is not False)
+        replay = replay_log(entry.path, [*_BUILT_IN, *masking, *self.projections], cache="large")
+        mask: Any = (
+            masker_for(replay, hides_home=bool(self.redact)).throughout if masking else _same
+        )
+        charges = {c.seq: c for c in replay.rows(CHARGES) if entry.owns(c.seq)}
+        yield from self._of_projections(entry, replay, mask)
+        yield from (("requests", row) for row in self._requests(entry, replay, charges))
+        yield from (("tool_calls", row) for row in _tool_calls(entry, replay, mask))
+        for b in replay.rows(COMPACTIONS):
+            place = (entry.header.id, b.seq, b.time, not entry.owns(b.seq))
+            sizes = (len(b.shadowed_seqs), b.shadowed_tokens, b.summary_tokens)
+            yield "compactions", (*place, b.id, b.outcome, mask(b.error), b.model, *sizes)
+        yield "sessions", _session(replay, list(charges.values()), mask)
+
+    def _requests(self, entry: Entry, replay: Replay, charges: dict[int, Charge]) -> Iterator[Row]:
+        for r in replay.rows(REQUESTS):
+            parts, usage, charge = dict(r.composition), r.usage, charges.get(r.seq)
+            total, unlogged = sum(parts.values()), parts.pop("unlogged", None)
+            quote = charge and quote_of(self.prices, charge)
+            usd = quote.rates.usd(charge.usage) if charge and charge.usage and quote else None
+            yield (
+                entry.header.id, r.seq, r.time, r.turn, r.step, not entry.owns(r.seq), r.model,
+                total, *parts.values(), *_counts(usage), unlogged,
+                usage and usage.cache_write_1h, r.provider, usd,
+            )  # fmt: skip
+
+    def _of_projections(self, entry: Entry, replay: Replay, mask: Any) -> Iterator[tuple[str, Any]]:
+        session, chosen = entry.header.id, narrowed(replay, [p.name for p in self.projections])
+        for name, view in chosen.views.items():
+            yield "views", (session, name, replay.as_of_seq, None, mask(view))
+        for failure in chosen.failures:
+            logging.getLogger("fold_engine").warning("%s: %s", entry.path, failure)
+            yield "views", (session, failure.projection, replay.as_of_seq, str(failure), None)
+        for projection in (p for p in self.projections if p.emit and p.name in chosen.views):
+            for seq, is_copy, row in decoded(projection, stored_rows(replay, projection)):
+                place = {
+                    "session": session,
+                    "seq": seq,
+                    "inherited": is_copy or not entry.owns(seq),
+                }
+                yield projection.name, place | mask(to_json(row))
 
 
 def columns(table: str) -> dict[str, type]:
-    kinds = {"$": str, "?": bool}
-    return {name.lstrip("$?"): kinds.get(name[0], int) for name in TABLES[table].split()}
+    kinds = {"$": str, "?": bool, ".": float}
+    return {name.lstrip("$?."): kinds.get(name[0], int) for name in TABLES[table].split()}
 
 
-def table_names(projections: Sequence[str]) -> list[str]:
-    return [name for name in TABLES if name != "views" or projections]
+def _tool_calls(entry: Entry, replay: Replay, mask: Any) -> Iterator[Row]:
+    runs = replay.rows(TOOL_CALLS)
+    while some := list(islice(runs, _LOOKED_UP_AT_ONCE)):
+        calls = source_of(replay).events(run.seq for run in some)
+        for run in some:
+            call = calls.get(run.seq)
+            whole = (
+                command_of(call.arguments, maxsize) if isinstance(call, ToolCall) else run.command
+            )
+            yield (
+                entry.header.id, run.seq, run.time, run.turn, run.step, not entry.owns(run.seq),
+                run.tool, mask(whole), run.result_seq, run.duration_ms, run.error,
+                run.result_chars, run.estimated_tokens,
+            )  # fmt: skip
 
 
-def rows_of(
-    path: Path, projections: Sequence[str] = (), repeated: frozenset[int] = frozenset()
-) -> Iterator[tuple[str, Row]]:
-    """Each row with its table's name. `projections` are given by name, so that they can travel."""
-    if projections:
-        yield from (("views", row) for row in _views(path, projections))
-    with open_log(path) as log, placing_faults(path):
-        fold = Runner(log.header, [CAPTION, USAGE, _WHOLE_LEDGER])
-        steps = _Steps(log.header.id, log.inherited_events())
-        scan = log.scan(lambda kind, name: kind is ToolCall or fold.wants(kind, name))
-        for events in scan.blocks():
-            events = _as_copies(events, repeated) if repeated else events
-            fold.feed(events)
-            for event in events:
-                yield from steps.rows(event)
-        yield from steps.unanswered()
-    for b in LEDGER.view(fold.state(LEDGER), fold.surface).blocks:
-        place = (log.header.id, b.seq, b.time, b.seq < steps.inherited)
-        sizes = (len(b.shadowed_seqs), b.shadowed_tokens, b.summary_tokens)
-        yield "compactions", (*place, b.id, b.outcome, b.error, b.model, *sizes)
-    yield "sessions", _session_row(path, log.header, fold, scan.last_seq + 1)
-
-
-def _as_copies(events: list[Event], repeated: frozenset[int]) -> list[Event]:
-    """An answer that another file bills is in this context too, but is no request here."""
-    return [
-        evolve(e, copy=Copy(e.seq, e.turn, e.category, None))
-        if isinstance(e, Answer) and e.seq in repeated
-        else e
-        for e in events
-        if isinstance(e, Answer) or e.seq not in repeated
-    ]
-
-
-def _views(path: Path, projections: Sequence[str]) -> Iterator[Row]:
-    replay = replay_log(path, select(load_settings(), projections), cache=False)
-    session, seq = replay.header.id, replay.as_of_seq
-    yield from ((session, name, seq, None, view) for name, view in replay.views.items())
-    for failure in replay.failures:
-        logging.getLogger("fold_engine").warning("%s: %s", path, failure)
-        yield session, failure.projection, seq, str(failure), None
-
-
-class _Steps:
-    """Requests, and each tool call once its result is in."""
-
-    def __init__(self, session: str, inherited: int) -> None:
-        self.session, self.inherited = session, inherited
-        self._pending: dict[str, tuple[int, Row]] = {}
-        self._replayed = False  # Whether the latest answer is a rewind's copy.
-
-    def rows(self, event: Event) -> Iterator[tuple[str, Row]]:
-        match event:
-            case Answer():
-                self._replayed = event.copy is not None
-                if not self._replayed:
-                    request = request_view(request_of(event))
-                    parts = dict(request.composition)
-                    unlogged, usage = parts.pop("unlogged", None), event.usage
-                    more = (unlogged, usage and usage.cache_write_1h, event.surface.route.provider)
-                    sizes = (request.total, *parts.values(), *_counts(usage), *more)
-                    yield "requests", (*self._place(event), request.model, *sizes)
-            case ToolCall() if not self._replayed:
-                call = (*self._place(event), event.name, command_of(event.arguments))
-                self._pending[event.call_id] = (event.time, call)
-            case ToolResult(replaces=None) if event.call_id in self._pending:
-                started, call = self._pending.pop(event.call_id)
-                outcome = (max(0, event.time - started), event.error, event.chars, event.tokens)
-                yield "tool_calls", (*call, event.seq, *outcome)
-            case TurnEnd():
-                yield from self.unanswered()
-
-    def unanswered(self) -> Iterator[tuple[str, Row]]:
-        pending, self._pending = self._pending, {}
-        return (("tool_calls", (*call, *[None] * 5)) for _, call in pending.values())
-
-    def _place(self, e: Answer | ToolCall) -> Row:
-        return self.session, e.seq, e.time, e.turn, e.step, e.seq < self.inherited
-
-
-def _session_row(path: Path, header: Header, fold: Runner, events: int) -> Row:
-    surface = fold.surface
-    own = USAGE.view(fold.state(USAGE), surface).own
+def _session(replay: Replay, charges: list[Charge], mask: Any) -> Row:
+    header, surface, title = replay.header, replay.surface, replay.view(SESSION_TITLE).title
+    own = reduce(Tally.plus, (charge.usage for charge in charges), NOTHING)
     return (
-        header.id, str(path), header.cwd, fold.state(CAPTION).title, header.parent,
-        header.subagent, header.format, header.created_at, events, surface.turn,
+        header.id, *mask([str(replay.path), header.cwd, title]), header.parent, header.subagent,
+        header.format, header.created_at, replay.as_of_seq + 1, surface.turn,
         own.calls, own.unknown_calls, *_counts(own), surface.total, surface.route.window,
         header.agent, own.cache_write_1h, surface.gauge,
     )  # fmt: skip
@@ -151,3 +139,7 @@ def _session_row(path: Path, header: Header, fold: Runner, events: int) -> Row:
 
 def _counts(usage: Usage | Tally | None) -> Row:
     return tuple(getattr(usage, name, None) for name in _USAGE.split())
+
+
+def _same(value: object) -> object:
+    return value

@@ -1,1 +1,1 @@
-"""Running projections over logs: the fold, checkpoints, time travel and many logs at once."""
+"""The one driver: it opens, resumes and salvages a log, and keeps states and rows in the cache."""

@@ -30,10 +30,18 @@ def decode(data: bytes, kind: type[T]) -> T:
     return _rows().structure(loads(data), kind)
 
 
-def decoder(kind: type[T]) -> Callable[[bytes], T]:
-    """As `decode`, for many values of one kind."""
+def unstructurer(kind: type[T]) -> Callable[[T], Any]:
+    """For many values of one kind. A dict is taken to be plain JSON already."""
+    return _unchanged if kind is dict else _rows().get_unstructure_hook(kind)
+
+
+def structurer(kind: type[T]) -> Callable[[Any], T]:
     hook = _rows().get_structure_hook(kind)
-    return lambda data: hook(loads(data), kind)
+    return _unchanged if kind is dict else lambda plain: hook(plain, kind)
+
+
+def _unchanged(value: Any) -> Any:
+    return value
 
 
 @cache
@@ -53,6 +61,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
 @cache
 def _rows() -> Converter:
     converter = make_converter(detailed_validation=False)
+    converter.register_structure_hook(NoneType, lambda plain, _: plain)
     converter.register_unstructure_hook_factory(_is_attrs, _row_writer)
     converter.register_structure_hook_factory(_is_attrs, _row_reader)
     return converter
@@ -120,6 +129,8 @@ def _is_json(hint: Any) -> bool:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is dict:
         return (arguments[0] is str or _is_words(arguments[0])) and _is_json(arguments[1])
+    if origin is list:
+        return _is_json(arguments[0])
     if origin in (Union, UnionType):
         return all(map(_is_json, arguments))
     return _is_words(hint) or hint in (int, float, str, bool, NoneType)

@@ -4,16 +4,15 @@ from pathlib import Path
 
 from attrs import asdict, frozen
 
-from fold_engine.errors import BadLog, FoldEngineError
-from fold_engine.formats import open_log
-from fold_engine.formats.contract import START, Messages
-from fold_engine.runtime.checkpoints import Checkpoints
+from fold_engine.errors import FoldEngineError
+from fold_engine.formats.contract import Messages
 from fold_engine.runtime.codec import to_json
-from fold_engine.runtime.replay import Replay, replay_or_salvage, source_of
+from fold_engine.runtime.replay import Replay, replay_log, replay_or_salvage, source_of
 from fold_engine.wording import note
-from fold_projections.core.events import Answer, Attempt, Message, TurnStart
+from fold_projections.core.events import Message
 from fold_projections.core.jsontext import Json
 from fold_projections.core.nodes import Node, Surface
+from fold_projections.requests import STEPS
 from fold_projections.timeline import TIMELINE
 
 
@@ -98,27 +97,12 @@ def chosen_seq(
     if at is not None:
         raise FoldEngineError("Give a seq, or a turn with an optional step, but not both.")
     step = 1 if step is None else step
-    try:
-        return _request_seq(path, turn, step, cache=cache)
-    except BadLog:
-        return _request_seq(path, turn, step, cache=False, salvage=True)
-
-
-def _request_seq(path: Path, turn: int, step: int, *, cache: bool, salvage: bool = False) -> int:
-    """The seq just before a step's answer, or before its last attempt if it got none."""
-    found = None
-    with open_log(path, salvage=salvage) as log:
-        start = Checkpoints(path, ()).before_turn(log.file, turn) if cache else START
-        for event in log.scan(lambda kind, _: kind in (Answer, Attempt, TurnStart), start):
-            if isinstance(event, TurnStart) and event.turn > turn:
-                break
-            if isinstance(event, Answer | Attempt) and (event.turn, event.step) == (turn, step):
-                found = event.seq - 1
-                if isinstance(event, Answer):
-                    break
-    if found is None:
+    rows = replay_log(path, [STEPS], cache=cache, tolerant=True).rows(STEPS)
+    calls = [row for row in rows if (row.turn, row.step) == (turn, step)]
+    if not calls:
         raise FoldEngineError(
             f"{path}: turn {turn}, step {step} made no request. "
             "`fold-engine transcript` shows the turns."
         )
-    return found
+    # Just before the step's answer, or before its last attempt if it got none.
+    return int(next((row for row in calls if row.is_answer), calls[-1]).seq - 1)

@@ -1,8 +1,8 @@
-"""Folding a log file: from the nearest checkpoint, up to any seq, and on as it grows."""
+"""Replaying a log file: from the nearest checkpoint, up to any seq, and on as it grows."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from sys import maxsize
@@ -14,14 +14,16 @@ from fold_engine.errors import BadLog, FoldEngineError
 from fold_engine.formats import open_log
 from fold_engine.formats.contract import Log
 from fold_engine.formats.findings import Salvage
+from fold_engine.formats.logfile import Stamp
+from fold_engine.runtime.code_hash import is_built_in
 from fold_engine.runtime.codec import to_json
-from fold_engine.runtime.edition import is_built_in
-from fold_engine.runtime.lane import Lane, Progress
+from fold_engine.runtime.projection_group import Caching, Progress, ProjectionGroup
+from fold_engine.runtime.rows import decoded
 from fold_engine.runtime.runner import BadSurfaceOp, Failure
-from fold_engine.wording import note
+from fold_engine.wording import Note, note
 from fold_projections.core.bodies import Preamble
 from fold_projections.core.contract import AnyProjection, Projection
-from fold_projections.core.events import Header, Message
+from fold_projections.core.events import Event, Header, Message
 from fold_projections.core.jsontext import Json, dumps
 from fold_projections.core.nodes import Surface
 
@@ -36,6 +38,8 @@ class Source:
     last_seq: int
     index: dict[int, int]
     salvage: Salvage | None = None
+    damage: Note | None = None  # What made a tolerant replay salvage the log.
+    settled: tuple[Stamp, int] | None = None  # Evidence for the events before this seq.
 
     def open(self) -> Log:
         return open_log(self.path, salvage=self.salvage is not None)
@@ -51,6 +55,10 @@ class Source:
     def messages(self, seqs: Iterable[int]) -> dict[int, Message]:
         with self.open() as log:
             return log.messages(self._known(seqs), self.index)
+
+    def events(self, seqs: Iterable[int]) -> dict[int, Event]:
+        with self.open() as log:
+            return log.events(self._known(seqs), self.index)
 
     def preamble(self, surface: Surface) -> Preamble:
         if (seq := surface.route.header_seq) is None:
@@ -75,7 +83,8 @@ class Replay:
     torn: bool
     surface: Surface
     _projections: Sequence[AnyProjection]
-    _states: dict[str, tuple[Any, Surface]]  # Each with the surface of its own lane.
+    _states: dict[str, tuple[Any, Surface]]  # Each with the surface of its own group.
+    _rows: dict[str, list[bytes]]
     _source: Source
 
     @property
@@ -90,16 +99,23 @@ class Replay:
 
     def view(self, projection: Projection[Any, View]) -> View:
         """One projection's view, as its own type."""
-        if projection.name not in self._states:
-            raise FoldEngineError(f"{projection.name} was not replayed")
-        state, surface = self._states[projection.name]
-        if isinstance(state, Failure):
-            raise FoldEngineError(str(state))
-        return projection.view(state, surface)
+        return projection.view(*self._state_of(projection))
+
+    def rows(self, projection: AnyProjection, since: int = 0) -> Iterator[Any]:
+        """All that it emitted from that seq on, inherited and copied ones too."""
+        return (row for _, _, row in decoded(projection, stored_rows(self, projection), since))
 
     def records(self, seqs: Iterable[int]) -> dict[int, Json]:
         """The logged records with these seqs."""
         return self._source.records(seqs)
+
+    def _state_of(self, projection: AnyProjection) -> tuple[Any, Surface]:
+        if projection.name not in self._states:
+            raise FoldEngineError(f"{projection.name} was not replayed")
+        state, surface = self._states[projection.name]
+        if isinstance(state, Failure):
+            raise FoldEngineError(f"{self.path}: {state}")
+        return state, surface
 
     @cached_property
     def _rendered(self) -> tuple[dict[str, Any], list[Failure]]:
@@ -122,11 +138,18 @@ def source_of(replay: Replay) -> Source:
     return replay._source
 
 
-class Replayer:
-    """Keeps its place in one log, so that each `advance` folds only the new bytes.
+def stored_rows(replay: Replay, projection: AnyProjection) -> bytes:
+    replay._state_of(projection)
+    return b"".join(replay._rows.get(projection.name, ()))
 
-    The built-in projections share one lane. Each of a user's has its own, with its own events,
+
+class Replayer:
+    """Keeps its place in one log, so that each `advance` reads only the new bytes.
+
+    The built-in projections share one pass. Each of a user's has its own, with its own events,
     surface and checkpoints, so that nothing it does can reach another's result.
+
+    With `salvage` it reads on past damage. If `tolerant`, it does so only once it has met some.
     """
 
     def __init__(
@@ -134,31 +157,55 @@ class Replayer:
         path: Path,
         projections: Sequence[AnyProjection],
         *,
-        cache: bool = True,
+        cache: Caching = True,
         salvage: bool = False,
+        tolerant: bool = False,
     ) -> None:
-        self.path, self._projections, self._salvage = path, projections, salvage
-        cache = cache and not salvage
-        self._shared = Lane(path, list(filter(is_built_in, projections)), cache=cache)
+        self.path, self._projections = path, projections
+        self._salvage, self._tolerant = salvage, tolerant and not salvage
+        cache = False if salvage else cache
+        self._shared = ProjectionGroup(path, list(filter(is_built_in, projections)), None, cache)
         self._own = [
-            Lane(path, [p], p.name, cache=cache) for p in projections if not is_built_in(p)
+            ProjectionGroup(path, [p], p.name, bool(cache))
+            for p in projections
+            if not is_built_in(p)
         ]
 
     def advance(self, until: int = maxsize, progress: Progress | None = None) -> Replay:
-        with open_log(self.path, salvage=self._salvage) as log, placing_faults(self.path):
-            runner, scan = self._shared.advance(log, until, progress)
-            source = Source(self.path, scan.last_seq, self._shared.index, log.salvage())
-            runners = [lane.advance(log, scan.last_seq, progress)[0] for lane in self._own]
-        states = {n: (s, r.surface) for r in (*runners, runner) for n, s in r.states.items()}
-        return Replay(
-            self.path, log.header, scan.last_seq, scan.torn, runner.surface,
-            self._projections, states, source,
-        )  # fmt: skip
+        try:
+            return self._advance(until, progress)
+        except BadLog as damage:
+            if self._tolerant:
+                with suppress(BadLog):
+                    replay = Replayer(self.path, self._projections, salvage=True).advance(until)
+                    return evolve(replay, source=evolve(source_of(replay), damage=damage.note))
+            raise
 
     def save(self) -> None:
-        """Checkpoint what has been folded, unless the log has been rewritten since."""
-        for lane in (self._shared, *self._own):
-            lane.save()
+        """Checkpoint what has been read, unless the log has been rewritten since."""
+        for group in (self._shared, *self._own):
+            group.save()
+
+    def _advance(self, until: int, progress: Progress | None) -> Replay:
+        group = self._shared
+        with open_log(self.path, salvage=self._salvage) as log, naming_the_file(self.path):
+            shared = group.advance(log, until, progress)
+            last_seq, salvage = shared.scan.last_seq, log.salvage()
+            passes = [*(own.advance(log, last_seq, progress) for own in self._own), shared]
+        settled = (
+            group.stamp and not self._salvage and (group.stamp, group.settled.position.next_seq)
+        )
+        return Replay(
+            self.path,
+            log.header,
+            last_seq,
+            shared.scan.torn,
+            shared.runner.surface,
+            self._projections,
+            {n: (s, p.runner.surface) for p in passes for n, s in p.runner.states.items()},
+            {name: rows for done in passes for name, rows in done.rows.items()},
+            Source(self.path, last_seq, dict(group.settled.index), salvage, None, settled or None),
+        )
 
 
 def replay_log(
@@ -166,17 +213,18 @@ def replay_log(
     projections: Sequence[AnyProjection],
     at: int | None = None,
     *,
-    cache: bool = True,
+    cache: Caching = True,
     salvage: bool = False,
+    tolerant: bool = False,
     progress: Progress | None = None,
 ) -> Replay:
     if at is not None and at < -1:
         raise FoldEngineError(note("seq-negative", seq=at))
-    replayer = Replayer(path, projections, cache=cache, salvage=salvage)
+    replayer = Replayer(path, projections, cache=cache, salvage=salvage, tolerant=tolerant)
     result = replayer.advance(maxsize if at is None else at, progress)
     if at is None or result.as_of_seq < at:
         replayer.save()
-    if at is not None and result.as_of_seq < at and not salvage:
+    if at is not None and result.as_of_seq < at and not source_of(result).salvage:
         raise no_such_seq(path, at, result.as_of_seq)
     return result
 
@@ -186,23 +234,18 @@ def replay_or_salvage(
     projections: Sequence[AnyProjection],
     at: int | None = None,
     *,
-    cache: bool = True,
+    cache: Caching = True,
     progress: Progress | None = None,
 ) -> Replay:
     """As far as a damaged log can be read, with a warning."""
-    try:
-        return replay_log(path, projections, at, cache=cache, progress=progress)
-    except BadLog as damage:
-        try:
-            replay = replay_log(path, projections, at, salvage=True)
-        except BadLog:
-            raise damage from None
+    replay = replay_log(path, projections, at, cache=cache, tolerant=True, progress=progress)
+    if damage := source_of(replay).damage:
         warn_of_salvage(damage)
-        return replay
+    return replay
 
 
-def warn_of_salvage(damage: BadLog) -> None:
-    logging.getLogger("fold_engine").warning("%s", note("salvaged", damage=damage.note.statement))
+def warn_of_salvage(damage: Note) -> None:
+    logging.getLogger("fold_engine").warning("%s", note("salvaged", damage=damage.statement))
 
 
 def narrowed(replay: Replay, names: Sequence[str]) -> Replay:
@@ -227,8 +270,8 @@ def replay_document(replay: Replay) -> Json:
 
 
 @contextmanager
-def placing_faults(path: Path) -> Iterator[None]:
-    """Name the file in a fault that the fold found."""
+def naming_the_file(path: Path) -> Iterator[None]:
+    """Name the file in a fault that the surface found."""
     try:
         yield
     except BadSurfaceOp as error:

@@ -1,14 +1,25 @@
-"""Any number of projections folded in one pass, over events from any source."""
+"""Any number of projections run in one pass, over events from any source."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from types import NoneType
+from types import GeneratorType, NoneType
 from typing import Any, TypeVar, get_args
 
-from attrs import define, frozen
+from attrs import Factory, define, frozen
 
 from fold_engine.formats.findings import impossible
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.rows import Emitted, encoded
 from fold_projections.core.contract import AnyProjection, Projection
-from fold_projections.core.events import Event, Header
+from fold_projections.core.events import (
+    Event,
+    Header,
+    Message,
+    StepEnd,
+    StepStart,
+    ToolCall,
+    ToolResult,
+)
+from fold_projections.core.jsontext import dumps, loads
 from fold_projections.core.nodes import ImpossibleReplace, Surface
 from fold_projections.surface import SURFACE
 
@@ -46,11 +57,39 @@ def require_state(projection: AnyProjection) -> None:
         raise TypeError("apply returned None. Return the state, even if it has not changed")
 
 
+def plain_rows(projection: AnyProjection, rows: Any) -> Sequence[Any]:
+    """A user's rows as JSON objects, made at once so that a slip is named with its seq."""
+    if projection.row is not dict or rows is None:
+        return rows or ()
+    if not isinstance(rows, list | tuple | GeneratorType):
+        raise TypeError(f"emit returned a {type(rows).__name__}. Return a list of rows")
+    plain: list[Any] = loads(dumps(to_json(list(rows))))
+    if any(type(row) is not dict for row in plain):
+        raise TypeError("each row must be a dict or an attrs value")
+    return plain
+
+
+def _emitter(projection: AnyProjection) -> Callable[[Any, Event], Sequence[Any]] | None:
+    emit = projection.emit
+    if emit is None or projection.row is not dict:
+        return emit
+    return lambda state, event: plain_rows(projection, emit(state, event))
+
+
+def _is_copied(event: Event) -> bool:
+    if isinstance(event, Message):
+        is_answered = isinstance(event, ToolResult) and not event.replaces
+        return event.copy is not None or (is_answered and event.surface.copying)
+    return event.surface.copying and isinstance(event, ToolCall | StepStart | StepEnd)
+
+
 @define
 class _Slot:
     projection: AnyProjection
     apply: Callable[[Any, Event], Any]
     state: Any
+    emit: Callable[[Any, Event], Sequence[Any]] | None
+    rows: list[Emitted] = Factory(list)
 
 
 class Runner:
@@ -78,7 +117,7 @@ class Runner:
             try:
                 known = name in states
                 state = states[name] if known else projection.init(header, projection.settings)
-                self._slots[name] = _Slot(projection, projection.apply, state)
+                self._slots[name] = _Slot(projection, projection.apply, state, _emitter(projection))
             except Exception as error:
                 self.failures.append(Failure.of(name, None, error))
 
@@ -94,6 +133,26 @@ class Runner:
             raise RuntimeError("; ".join(map(str, self.failures)))
         state: State = self._slots[projection.name].state
         return state
+
+    def take_rows(self) -> dict[str, bytes]:
+        """Those emitted since the last call, by projection."""
+        taken = {}
+        for name, slot in self._slots.items():
+            if slot.emit:
+                taken[name], slot.rows = encoded(slot.projection, slot.rows), []
+        return taken
+
+    def pending_rows(self, seq: int) -> dict[str, bytes]:
+        """Those that the states hold back, were the log to end at this seq."""
+        found = {}
+        for name, slot in list(self._slots.items()):
+            try:
+                if pending := slot.projection.pending:
+                    rows = plain_rows(slot.projection, pending(slot.state))
+                    found[name] = encoded(slot.projection, [(seq, False, row) for row in rows])
+            except Exception as error:
+                self._drop(slot, seq, error)
+        return found
 
     def wants(self, kind: type[Event], logged_type: str) -> bool:
         readers = [SURFACE, *(slot.projection for slot in self._slots.values())]
@@ -114,6 +173,9 @@ class Runner:
                     surface = apply_surface(surface, event)
                 for slot in slots:
                     try:
+                        if slot.emit and (rows := slot.emit(slot.state, event)):
+                            is_copy = _is_copied(event)
+                            slot.rows += [(event.seq, is_copy, row) for row in rows]
                         slot.state = slot.apply(slot.state, event)
                         if slot.state is None:
                             require_state(slot.projection)

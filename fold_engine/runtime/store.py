@@ -6,9 +6,9 @@ a fork, and no reader to go stale. A seal beside it spares the check while nobod
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from itertools import islice, takewhile
+from itertools import filterfalse, islice, takewhile
 from pathlib import Path
 from zlib import crc32
 
@@ -23,7 +23,7 @@ STORE_ERRORS = (OSError, lmdb.Error)
 _PAGE_BYTES = 4096
 _HEADROOM_BYTES = 16 * _PAGE_BYTES
 _WORTH_PACKING_BYTES = 1500
-_COPIED_AT_ONCE = 5000
+_COPIED_AT_ONCE = 2000
 _WORTH_A_SEAL_BYTES = 1 << 18
 
 
@@ -76,13 +76,13 @@ def open_store(path: Path) -> Iterator[Store]:
         yield store
 
 
-def erase(path: Path, keys: set[str]) -> None:
+def erase(path: Path, goes: Callable[[str], bool]) -> None:
     """Copies the rest to a new file, since LMDB leaves what it deletes in its free pages."""
     copy = path.with_name(f"{path.stem}-copy.mdb")
     with locked(path):
         copy.unlink(missing_ok=True)
         with _verified(path) as old, _verified(copy) as new:
-            kept = iter(sorted(old.keys() - keys))
+            kept = filterfalse(goes, sorted(old.keys()))
             while some := list(islice(kept, _COPIED_AT_ONCE)):
                 values = zip(some, old.get_many(some), strict=True)
                 new.commit({key: value for key, value in values if value is not None})

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from attrs import Factory, frozen
 
+from fold_engine.agents import AGENTS
 from fold_engine.errors import FoldEngineError
 from fold_engine.places import typed_path
 from fold_engine.wording import note
@@ -20,7 +21,7 @@ _STUB_NOTE_CHARS = 160
 
 @frozen
 class Logs:
-    agent: Literal["dsh", "claude", "codex", "all"] = option(
+    agent: Literal[*AGENTS, "all"] = option(  # type: ignore[valid-type]
         "dsh", "Whose sessions the commands that only report read, unless told."
     )
 
@@ -66,6 +67,9 @@ def _is_web_address(text: str) -> bool:
 class Live:
     enabled: bool = option(True, "The master switch for all that runs inside DSH.")
     presets: tuple[str, ...] = option((), "Limit policies to these agent presets. Empty means all.")
+    policies: tuple[str, ...] = option(
+        (), "Policies of your own to run before each step, as FILE.py:NAME.", file_only=True
+    )
     timeout_ms: int = option(
         5000, "How long a step waits for a decision.", 100, 60_000, advanced=True
     )

@@ -88,7 +88,7 @@ def save_settings(values: Mapping[str, Any], *, based_on: str | None = None) -> 
     return settings
 
 
-def mend_settings(text: str) -> None:
+def replace_broken_settings(text: str) -> None:
     """Puts `text` in a broken file's place, and that file beside it.
 
     What only the file may set can be kept this way, but not brought in.

@@ -6,17 +6,17 @@ from typing import Any
 from attrs import evolve
 
 from fold_engine.formats.edits import Cut, Stub
-from fold_engine.policies.situation import OBSERVERS
+from fold_engine.policies.situation import POLICY_INPUTS
 from fold_engine.runtime.runner import Runner
-from fold_engine.simulator.edited import event_for
 from fold_engine.simulator.quotes import Use
+from fold_engine.simulator.synthetic_events import event_for
 from fold_projections.core import events as e
 from fold_projections.core.nodes import Node
 
 
 class Context:
     def __init__(self, header: e.Header) -> None:
-        self.fold = Runner(header, OBSERVERS)
+        self.runner = Runner(header, POLICY_INPUTS)
         self.next_seq = 0
         self.logged: dict[int, e.Message] = {}  # By our seq, for all that is in the context.
         self._seqs: dict[int, int] = {}  # From the log's seq to ours, of its newest copy.
@@ -24,7 +24,7 @@ class Context:
 
     def append(self, event: e.Event, **changes: Any) -> None:
         """Every run needs its own copy, under its own seq."""
-        self.fold.feed((evolve(event, seq=self.next_seq, **changes),))
+        self.runner.feed((evolve(event, seq=self.next_seq, **changes),))
         self.next_seq += 1
 
     def place(self, message: e.Message, **changes: Any) -> None:
@@ -43,6 +43,9 @@ class Context:
         if isinstance(edit, Cut):
             self.forget(nodes, even_hidden=not hides)
 
+    def show(self, message: e.Message) -> None:
+        self._hidden.pop(message.seq, None)
+
     def forget(self, nodes: Iterable[Node], *, even_hidden: bool = True) -> None:
         for node in nodes:
             message = self.logged.pop(node.origin, None)
@@ -55,7 +58,7 @@ class Context:
         """Ours that stand for these nodes of the log, in the model's order."""
         wanted = {self._seqs[n.origin] for n in logged if n.origin in self._seqs}
         found: list[Node] = []
-        for node in reversed(self.fold.surface.nodes):
+        for node in reversed(self.runner.surface.nodes):
             if len(found) == len(wanted):
                 break
             if node.origin in wanted:

@@ -2,8 +2,8 @@
 
 from attrs import Factory, define
 
-from fold_engine.prices import Rates
-from fold_engine.simulator.survey import Scale
+from fold_engine.cost.prices import Rates
+from fold_engine.simulator.calibration import Scale
 from fold_projections.core.events import Usage
 
 _POINTS = 400
@@ -36,7 +36,6 @@ class Meter:
     folds: int = 0
     read_backs: int = 0
     read_back_usd: float = 0.0  # Their requests, the results' return, and carrying those.
-    refetch_usd: float = 0.0  # To send every folded original once more.
     series: list[tuple[int, int, float | None]] = Factory(list)
     _stride: int = 1
 
@@ -65,5 +64,5 @@ class Meter:
     def absorb(self, other: "Meter") -> None:
         """Add another session's totals."""
         self.peak = max(self.peak, other.peak)
-        for name in (*_SUMS.split(), "refetch_usd"):
+        for name in _SUMS.split():
             setattr(self, name, getattr(self, name) + getattr(other, name))

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from attrs import frozen
 
-from fold_engine.simulator.contenders import Policy
 from fold_engine.simulator.meter import Meter
+from fold_engine.simulator.presets import Preset
 from fold_engine.simulator.scenario import Simulated
 from fold_engine.wording import Note, note
 from fold_projections.core.events import Usage
@@ -20,7 +20,6 @@ class Outcome:
     """`relative` is against the first policy.
 
     `usd` includes the `read_backs` that quoting shows, and `usd_if_twice` as many again.
-    `read_back_share` of the folded originals could be sent once more before it is all gone.
     `series` follows the longest session: request number, context tokens and dollars so far.
     """
 
@@ -34,7 +33,6 @@ class Outcome:
     compactions: int
     prunes: int
     folds: int
-    read_back_share: float | None
     series: list[tuple[int, int, float | None]]
     read_backs: int
     usd_if_twice: float | None
@@ -66,13 +64,13 @@ class Simulation:
     best: str | None  # The cheapest that settings can give, if the figures can be trusted.
 
 
-def summarise(policies: Sequence[Policy], logs: Iterable[Simulated]) -> Simulation:
+def summarise(policies: Sequence[Preset], logs: Iterable[Simulated]) -> Simulation:
     totals = [Meter() for _ in policies]
     modelled = Meter()
     recorded = Meter()
     notes, sessions, longest, astray = list[Note](), 0, 0, 0
     for log in logs:
-        sessions, astray = sessions + 1, astray + log.astray_tokens
+        sessions, astray = sessions + 1, astray + log.error_tokens
         notes += [new for new in log.notes if new not in notes]
         modelled.absorb(log.modelled)
         recorded.absorb(log.recorded)
@@ -101,7 +99,7 @@ def summarise(policies: Sequence[Policy], logs: Iterable[Simulated]) -> Simulati
     )
 
 
-def _best(policies: Sequence[Policy], meters: Sequence[Meter]) -> str | None:
+def _best(policies: Sequence[Preset], meters: Sequence[Meter]) -> str | None:
     """No change is worth making for a rounding error."""
     bills = {
         policy.name: meter.usd * (1 - LEAST_GAIN * (policy.name == "current"))
@@ -111,14 +109,12 @@ def _best(policies: Sequence[Policy], meters: Sequence[Meter]) -> str | None:
     return min(bills, key=bills.__getitem__, default=None)
 
 
-def _outcome(policy: Policy, meter: Meter, baseline: Meter) -> Outcome:
+def _outcome(policy: Preset, meter: Meter, baseline: Meter) -> Outcome:
     used: Usage = meter.used
-    saving = None if meter.usd is None or baseline.usd is None else max(0, baseline.usd - meter.usd)
-    read_back = _ratio(saving, meter.refetch_usd)
     return Outcome(
         policy.name, policy.about, meter.usd, _ratio(meter.usd, baseline.usd), used.prompt,
         _ratio(used.cache_read, used.prompt), meter.peak, meter.compactions, meter.prunes,
-        meter.folds, read_back and min(1, read_back), meter.series,
+        meter.folds, meter.series,
         meter.read_backs, meter.usd and meter.usd + meter.read_back_usd,
     )  # fmt: skip
 

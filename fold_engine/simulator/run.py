@@ -1,19 +1,21 @@
 """One policy over one session's original messages, with the real deciders and projections."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 
 from fold_engine.formats.edits import Stub
-from fold_engine.policies import compact, fold, stubs, truncate
-from fold_engine.policies.intents import Cut, Intent, Shorten
+from fold_engine.policies import compact, stubs
+from fold_engine.policies.intents import Change, Cut, Restore, Shorten
 from fold_engine.policies.plan import plan_of
+from fold_engine.policies.policy import FOLDING, Policy, PolicyRunner, policies_of_a_step
 from fold_engine.policies.situation import Situation, oldest_span, situation_of, span_before_tail
-from fold_engine.simulator.contenders import Policy
 from fold_engine.simulator.context import Context
-from fold_engine.simulator.edited import recall_of
 from fold_engine.simulator.meter import Meter
+from fold_engine.simulator.presets import Preset
 from fold_engine.simulator.quotes import Use
-from fold_engine.simulator.world import World
+from fold_engine.simulator.simulation_config import SimulationConfig
+from fold_engine.simulator.synthetic_events import recall_of
+from fold_engine.wording import Note
 from fold_projections.activity import ACTIVITY
 from fold_projections.core import events as e
 from fold_projections.core.marks import OUR_PREFIX
@@ -29,19 +31,25 @@ _PRUNED = "[... pruned ...]"
 class Run:
     """Takes a log's events, each with the surface that the log had before it."""
 
-    def __init__(self, policy: Policy, world: World) -> None:
-        self.policy, self.world, self.meter = policy, world, Meter()
-        self.context = Context(world.survey.header)
+    def __init__(self, policy: Preset, config: SimulationConfig) -> None:
+        self.policy, self.config, self.meter = policy, config, Meter()
+        self.context = Context(config.calibrated.header)
         self._unbilled = Meter()
         self._is_billed = self._is_by_hand = self._is_as_it_was = False
         self._fetched: dict[int, int] = {}  # The tokens that each read-back still keeps in place.
         self._deferred: list[Use] = []
+        self.notes: list[Note] = []
+        self._policies = PolicyRunner(self._note)
+        self._of_a_step = policies_of_a_step(policy.idle_cut, policy.own)
 
     def feed(self, event: e.Event, uses: Sequence[Use] = ()) -> None:
-        context, world = self.context, self.world
-        context.next_seq, self._is_billed = max(context.next_seq, event.seq), world.bills(event.seq)
-        self._is_as_it_was = event.seq < world.logged_until
-        if event.seq in world.survey.ours:
+        context, config = self.context, self.config
+        context.next_seq, self._is_billed = (
+            max(context.next_seq, event.seq),
+            config.bills(event.seq),
+        )
+        self._is_as_it_was = event.seq < config.logged_until
+        if event.seq in config.calibrated.ours:
             self._deferred += uses
         elif isinstance(event, e.Answer) and not event.copy:
             self._answer(event, uses)
@@ -53,7 +61,7 @@ class Run:
             context.append(event)
         elif isinstance(event, e.RequestHeader):
             self._announce(event)
-        elif isinstance(event, e.RequestContext) and not world.window:
+        elif isinstance(event, e.RequestContext) and not config.window:
             context.append(event)
         elif isinstance(event, e.TurnStart | e.TurnEnd):
             context.append(event)
@@ -68,23 +76,25 @@ class Run:
             context.forget(dropped)
 
     def situation(self, now: int) -> Situation:
-        world = self.world
-        states, settings = self.context.fold.states, self.policy.settings
-        return situation_of(states, settings, now, world.host, world.prices)
+        config = self.config
+        states, settings = self.context.runner.states, self.policy.settings
+        return situation_of(states, settings, now, config.host, config.prices)
 
-    def carry_out(self, intents: Sequence[Intent], situation: Situation) -> Situation:
-        if not intents:
+    def carry_out(self, changes: Sequence[Change], situation: Situation) -> Situation:
+        if not changes:
             return situation
         logged, meter = self.context.logged, self._meter
-        plan = plan_of(intents, situation.settings, lambda _: logged, self.world.spill_file)
+        plan = plan_of(changes, situation.settings, lambda _: logged, self.config.spill_file)
         for change, edit in zip(plan.changes, plan.edits, strict=True):
+            if isinstance(edit, Restore):
+                original = logged[edit.source]
+                self._edit(Stub(edit.node, original.body.text), situation.now, hides=False)
+                self.context.show(original)
+                continue
             assert isinstance(edit, Stub | Cut)
             self._edit(edit, situation.now, hides=isinstance(edit, Stub) or edit.kind == "truncate")
             meter.compactions += isinstance(change, Cut)
-            if isinstance(change, Shorten):
-                meter.folds += 1
-                if situation.rates and not change.node.rewrite:
-                    meter.refetch_usd += situation.rates.usd(e.Usage(input=change.node.tokens))
+            meter.folds += isinstance(change, Shorten)
         return self.situation(situation.now)
 
     @property
@@ -92,34 +102,34 @@ class Run:
         return self.meter if self._is_billed else self._unbilled
 
     def _announce(self, header: e.RequestHeader) -> None:
-        world, context = self.world, self.context
-        tools = OUR_TOOLS_TOKENS * (self.policy.is_bridged - world.survey.has_our_tools)
-        route = {"model": world.model, "provider": None} if world.model else {}
+        config, context = self.config, self.context
+        tools = OUR_TOOLS_TOKENS * (self.policy.is_bridged - config.calibrated.has_our_tools)
+        route = {"model": config.model, "provider": None} if config.model else {}
         context.append(header, tools_tokens=max(0, header.tools_tokens + tools), **route)
-        if world.window:
-            context.append(e.RequestContext(header.type, 0, header.time, {}, world.window))
+        if config.window:
+            context.append(e.RequestContext(header.type, 0, header.time, {}, config.window))
         self._after_a_switch(header.time)
 
     def _answer(self, answer: e.Answer, uses: Sequence[Use]) -> None:
-        context, world, meter = self.context, self.world, self._meter
+        context, config, meter = self.context, self.config, self._meter
         if needed := context.missed([*self._deferred, *uses]):
             self._read_back(needed, answer)
         self._deferred = []
-        surface, activity = context.fold.surface, context.fold.state(ACTIVITY)
-        usage, rates = world.call(
-            surface, activity, answer.time, world.output_of(answer), seq=answer.seq
+        surface, activity = context.runner.surface, context.runner.state(ACTIVITY)
+        usage, rates = config.call(
+            surface, activity, answer.time, config.output_of(answer), seq=answer.seq
         )
         meter.request(usage, rates)
         if rates and self._fetched:
-            carried = world.survey.scale.ratio * sum(self._fetched.values())
+            carried = config.calibrated.scale.ratio * sum(self._fetched.values())
             meter.read_back_usd += carried * rates.cache_hit / 1e6
         context.place(answer, usage=usage)
 
     def _read_back(self, needed: dict[int, e.Message], at: e.Answer) -> None:
-        context, world, meter = self.context, self.world, self._meter
+        context, config, meter = self.context, self.config, self._meter
         asking, calls = recall_of(list(needed), at)
-        surface, activity = context.fold.surface, context.fold.state(ACTIVITY)
-        usage, rates = world.call(surface, activity, at.time, asking.tokens, seq=at.seq)
+        surface, activity = context.runner.surface, context.runner.state(ACTIVITY)
+        usage, rates = config.call(surface, activity, at.time, asking.tokens, seq=at.seq)
         meter.add(usage, rates)
         context.append(asking, usage=usage)
         for call, original in zip(calls, needed.values(), strict=True):
@@ -129,7 +139,9 @@ class Run:
         meter.read_backs += len(needed)
         if rates:
             # The request that follows hits all of this one, and so stands for the extra one.
-            returned = world.survey.scale.ratio * sum(message.tokens for message in needed.values())
+            returned = config.calibrated.scale.ratio * sum(
+                message.tokens for message in needed.values()
+            )
             extra = e.Usage(round(returned), usage.prompt, 0, usage.output)
             meter.read_back_usd += rates.usd(extra)
 
@@ -141,7 +153,7 @@ class Run:
             context.forget(old)
             if old:
                 self._after_a_switch(event.time)
-        elif event.replaces and self.world.follows_the_log:
+        elif event.replaces and self.config.follows_the_log:
             self._as_logged(event)
         elif not (event.replaces or event.compaction or event.copy):
             context.place(event)
@@ -152,37 +164,46 @@ class Run:
         if kind == "prune" and nodes:
             self._edit(Stub(nodes[0], event.body.text), event.time, hides=False)
         elif kind == "compaction" and nodes and not (event.compaction or "").startswith(OUR_PREFIX):
-            whole = tuple(self.context.fold.surface.nodes)
+            whole = tuple(self.context.runner.surface.nodes)
             span = oldest_span(whole, whole.index(nodes[-1]) + 1)
             if self._is_as_it_was and span:
                 summary = "x" * 4 * (event.tokens - 2 * OVERHEAD)
                 self._edit(Cut(span, "handoff", summary), event.time, hides=False)
-            elif self._is_by_hand or not self.world.plays_the_host:  # Or it comes when due here.
+            elif self._is_by_hand or not self.config.plays_the_host:  # Or it comes when due here.
                 self._summarise(self.situation(event.time), span)
 
     def _pay_as_logged(self, summary: e.Summary) -> None:
         if not summary.id.startswith(OUR_PREFIX):
             self._meter.compactions += 1
             if used := summary.usage:
-                surface = self.context.fold.surface
-                self._meter.add(used, self.world.rates(surface, summary.time, used.prompt))
+                surface = self.context.runner.surface
+                self._meter.add(used, self.config.rates(surface, summary.time, used.prompt))
 
     def _before_step(self, now: int) -> None:
-        situation = self.situation(now)
-        situation = self.carry_out(truncate.when_idle(situation, self.policy.idle_cut), situation)
-        situation = self.carry_out(fold.on_arrival(situation), situation)
-        situation = self.carry_out(fold.before_step(situation), situation)
-        if situation.is_pressed and self.world.plays_the_host and not self._is_as_it_was:
-            situation = self._play_the_host(situation)
-            self.carry_out(fold.before_step(situation), situation)
+        situation = self._run(self._of_a_step, self.situation(now))
+        if situation.is_at_threshold and self.config.plays_the_host and not self._is_as_it_was:
+            self._run([FOLDING], self._play_the_host(situation))
 
     def _after_a_switch(self, now: int) -> None:
         situation = self.situation(now)
         if situation.activity.sent and not situation.cached_tokens:
-            self.carry_out(fold.before_step(situation), situation)
+            self._run([FOLDING], situation)
+
+    def _run(self, policies: Sequence[Policy], situation: Situation) -> Situation:
+        def carry_out(decide: Callable[[Situation], Sequence[Change]]) -> None:
+            nonlocal situation
+            situation = self.carry_out(decide(situation), situation)
+
+        self._policies.run(policies, carry_out)
+        return situation
+
+    def _note(self, warning: Note) -> None:
+        """One of each kind, since a policy may make the same slip at every step."""
+        if not any(_kind_of(known) == _kind_of(warning) for known in self.notes):
+            self.notes.append(warning)
 
     def _play_the_host(self, situation: Situation) -> Situation:
-        host = self.world.host
+        host = self.config.host
         for node in situation.surface.nodes:
             if node.category == "tool" and node.chars > host.prune_chars:
                 whole = self.context.logged[node.origin].body.text
@@ -190,7 +211,7 @@ class Run:
                 self._edit(Stub(node, text), situation.now, hides=False)
                 self._meter.prunes += 1
         situation = self.situation(situation.now)
-        if not situation.is_pressed:
+        if not situation.is_at_threshold:
             return situation
         surface = situation.surface
         return self._summarise(
@@ -207,13 +228,13 @@ class Run:
         self, situation: Situation, span: tuple[Node, ...], *, is_handoff: bool = False
     ) -> Situation:
         """The host sends only what it replaces. A handoff is written with the whole context."""
-        surface, size = situation.surface, self.world.host.summary_tokens
+        surface, size = situation.surface, self.config.host.summary_tokens
         if _tokens(span) <= size + 2 * OVERHEAD:
             return situation
         head = takewhile(lambda node: node is not span[0], surface.nodes)
         prompt = None if is_handoff else surface.route.tokens + _tokens(head) + _tokens(span)
         self._meter.add(
-            *self.world.call(surface, situation.activity, situation.now, size, prompt=prompt)
+            *self.config.call(surface, situation.activity, situation.now, size, prompt=prompt)
         )
         return self.carry_out([Cut(span, "handoff", "x" * 4 * size)], situation)
 
@@ -225,3 +246,7 @@ class Run:
 
 def _tokens(nodes: Iterable[Node]) -> int:
     return sum(node.tokens for node in nodes)
+
+
+def _kind_of(warning: Note) -> tuple[str, str | None]:
+    return warning.code, warning.cause.code if warning.cause else None

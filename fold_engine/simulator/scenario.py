@@ -1,24 +1,26 @@
 """Several policies over one log, and the cost model checked against its real bill."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from sys import maxsize
 
-from attrs import Factory, evolve, frozen
+from attrs import evolve, frozen
 
-from fold_engine.formats import DSH, NAMES, open_log
+from fold_engine.agents import DSH
+from fold_engine.catalog.entries import Entry
+from fold_engine.cost.prices import PriceTable
+from fold_engine.formats import name_of, open_log
 from fold_engine.formats.contract import HostRules
 from fold_engine.formats.homes import home_of
-from fold_engine.prices import PriceTable
-from fold_engine.runtime.replay import placing_faults
+from fold_engine.runtime.replay import naming_the_file
 from fold_engine.runtime.runner import Runner
 from fold_engine.settings import Settings
-from fold_engine.simulator.contenders import Policy
+from fold_engine.simulator.calibration import Calibrated, calibrate
 from fold_engine.simulator.meter import Meter
+from fold_engine.simulator.presets import Preset
 from fold_engine.simulator.quotes import Quotes, Use
 from fold_engine.simulator.run import Run
-from fold_engine.simulator.survey import Survey, survey
-from fold_engine.simulator.world import World
+from fold_engine.simulator.simulation_config import SimulationConfig
 from fold_engine.spill_files import SpillFolder
 from fold_engine.wording import Note, note
 from fold_projections.activity import ACTIVITY
@@ -31,16 +33,13 @@ _MARGIN = 1.1
 
 @frozen
 class Scenario:
-    """`repeated` holds, by path, the seqs of calls that another file bills."""
-
     prices: PriceTable
     settings: Settings
-    policies: Sequence[Policy]
+    policies: Sequence[Preset]
     window: int | None = None
     model: str | None = None
     compact_at: int | None = None
     host: HostRules | None = None  # In place of the rules of the log's own agent.
-    repeated: Mapping[str, frozenset[int]] = Factory(dict)
     follows_the_log: bool = False
 
 
@@ -52,29 +51,35 @@ class Simulated:
     modelled: Meter
     recorded: Meter
     notes: list[Note]
-    astray_tokens: int = 0  # How far the two are apart, summed request by request.
+    error_tokens: int = 0  # How far the two are apart, summed request by request.
 
 
-def simulate_log(scenario: Scenario, path: Path, surveyed: Survey | None = None) -> Simulated:
-    seen = surveyed or survey(path)
+def simulate_log(
+    scenario: Scenario, log: Path | Entry, calibrated: Calibrated | None = None
+) -> Simulated:
+    """An entry also says which calls another file bills."""
+    path = Path(log)
+    seen = calibrated or calibrate(path)
     # Another agent's rules are private, so without a size to go by its compactions stay in place.
     is_as_logged = seen.header.agent != DSH and not (scenario.compact_at or scenario.window)
     is_as_logged |= scenario.follows_the_log and seen.first_edit is None
     host, notes = _as_logged(seen) if is_as_logged else _host(scenario, seen)
     threshold = host.threshold(evolve(seen.route, window=scenario.window or seen.route.window))
     spill = SpillFolder.of(scenario.settings, home_of(path), seen.header.id)
-    world = World(
+    config = SimulationConfig(
         seen, host, scenario.prices, spill.file, scenario.window, scenario.model,
-        scenario.repeated.get(str(path), frozenset()),
+        log.repeats if isinstance(log, Entry) else (),
         scenario.settings.provider.cold_after_minutes,
         is_as_logged or scenario.follows_the_log, bool(threshold) and not is_as_logged,
         (seen.first_edit or maxsize) if scenario.follows_the_log else 0,
     )  # fmt: skip
-    runs, history = [Run(policy, world) for policy in scenario.policies], _History(world)
+    runs, history = [Run(policy, config) for policy in scenario.policies], _History(config)
     quotes = Quotes() if any(policy.is_bridged for policy in scenario.policies) else None
     wanted = (e.StepStart, e.ToolCall, e.Summary, e.CompactionStart)
-    with open_log(path) as log, placing_faults(path):
-        for event in log.scan(lambda kind, name: kind in wanted or history.fold.wants(kind, name)):
+    with open_log(path) as opened, naming_the_file(path):
+        for event in opened.scan(
+            lambda kind, name: kind in wanted or history.runner.wants(kind, name)
+        ):
             history.feed(event)
             uses = _uses(quotes, event, seen) if quotes and isinstance(event, e.Message) else ()
             for run in runs:
@@ -83,41 +88,41 @@ def simulate_log(scenario: Scenario, path: Path, surveyed: Survey | None = None)
         [run.meter for run in runs],
         history.modelled,
         history.recorded,
-        notes,
-        history.astray_tokens,
+        [*notes, *(warning for run in runs for warning in run.notes)],
+        history.error_tokens,
     )
 
 
 class _History:
     """The log's own context, with all its cuts, through the cost model."""
 
-    def __init__(self, world: World) -> None:
-        self.world, self.fold = world, Runner(world.survey.header, [ACTIVITY])
+    def __init__(self, config: SimulationConfig) -> None:
+        self.config, self.runner = config, Runner(config.calibrated.header, [ACTIVITY])
         self.modelled, self.recorded = Meter(), Meter()
-        self.astray_tokens = 0
+        self.error_tokens = 0
 
     def feed(self, event: e.Event) -> None:
-        world, surface = self.world, self.fold.surface
-        if isinstance(event, e.Answer) and not event.copy and world.bills(event.seq):
-            activity = self.fold.state(ACTIVITY)
-            logged = evolve(world, model=None)
+        config, surface = self.config, self.runner.surface
+        if isinstance(event, e.Answer) and not event.copy and config.bills(event.seq):
+            activity = self.runner.state(ACTIVITY)
+            logged = evolve(config, model=None)
             usage, _ = logged.call(
-                surface, activity, event.time, world.output_of(event), seq=event.seq
+                surface, activity, event.time, config.output_of(event), seq=event.seq
             )
-            self.modelled.request(usage, world.rates(surface, event.time, usage.prompt))
-            self.astray_tokens += abs(usage.prompt - (event.usage or usage).prompt)
+            self.modelled.request(usage, config.rates(surface, event.time, usage.prompt))
+            self.error_tokens += abs(usage.prompt - (event.usage or usage).prompt)
             usage = event.usage or usage
-            self.recorded.request(usage, world.rates(surface, event.time, usage.prompt))
-        elif isinstance(event, e.Summary) and world.bills(event.seq):
+            self.recorded.request(usage, config.rates(surface, event.time, usage.prompt))
+        elif isinstance(event, e.Summary) and config.bills(event.seq):
             for meter in (self.modelled, self.recorded):
                 meter.compactions += not event.id.startswith(OUR_PREFIX)
                 if event.usage:
-                    meter.add(event.usage, world.rates(surface, event.time, event.usage.prompt))
+                    meter.add(event.usage, config.rates(surface, event.time, event.usage.prompt))
         if not isinstance(event, e.Counted):  # The scale stands for what the log lacks.
-            self.fold.feed((event,))
+            self.runner.feed((event,))
 
 
-def _uses(quotes: Quotes, message: e.Message, seen: Survey) -> list[Use]:
+def _uses(quotes: Quotes, message: e.Message, seen: Calibrated) -> list[Use]:
     """A logged recall is a use too. Its result is left out, and so holds nothing."""
     if message.seq not in seen.ours:
         return quotes.uses_in(message)
@@ -125,17 +130,17 @@ def _uses(quotes: Quotes, message: e.Message, seen: Survey) -> list[Use]:
     return [Use(None, (call.seq,)) for call in calls if call.seq is not None]
 
 
-def _as_logged(seen: Survey) -> tuple[HostRules, list[Note]]:
-    notes = [note("simulated-what-if", agent=NAMES[seen.header.agent]), note("compactions-kept")]
+def _as_logged(seen: Calibrated) -> tuple[HostRules, list[Note]]:
+    notes = [note("simulated-what-if", agent=name_of(seen.header.agent)), note("compactions-kept")]
     # The trigger may know when a compaction is near, but is not pressed to put off what will come.
     threshold = seen.host.threshold(seen.route)
     beyond = threshold and round(_MARGIN * max(threshold, seen.passed_tokens))
     return evolve(seen.host, seen_threshold=beyond), notes
 
 
-def _host(scenario: Scenario, seen: Survey) -> tuple[HostRules, list[Note]]:
+def _host(scenario: Scenario, seen: Calibrated) -> tuple[HostRules, list[Note]]:
     host, agent = scenario.host or seen.host, seen.header.agent
-    notes = [] if agent == DSH else [note("simulated-what-if", agent=NAMES[agent])]
+    notes = [] if agent == DSH else [note("simulated-what-if", agent=name_of(agent))]
     route = evolve(seen.route, window=scenario.window or seen.route.window)
     if scenario.compact_at or scenario.window:
         host = evolve(host, seen_threshold=scenario.compact_at, seen_tail_tokens=None)

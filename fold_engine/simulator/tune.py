@@ -8,8 +8,8 @@ from attrs import frozen
 from fold_engine.errors import FoldEngineError
 from fold_engine.settings import Settings
 from fold_engine.settings.options import changed, option_named
-from fold_engine.simulator.contenders import Policy, as_set
 from fold_engine.simulator.meter import Meter
+from fold_engine.simulator.presets import Preset, as_set
 from fold_engine.simulator.report import LEAST_GAIN
 from fold_engine.simulator.scenario import Simulated
 from fold_engine.wording import note
@@ -39,7 +39,7 @@ class Tuning:
     commands: list[str]
 
 
-def tune(current: Settings, simulate: Callable[[Sequence[Policy]], list[Simulated]]) -> Tuning:
+def tune(current: Settings, simulate: Callable[[Sequence[Preset]], list[Simulated]]) -> Tuning:
     """Change one setting at a time, for as long as that lowers the bill."""
 
     def bills(choices: Sequence[dict[str, Any]]) -> list[tuple[float, float]]:

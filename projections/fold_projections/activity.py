@@ -26,14 +26,13 @@ REMEMBERED_TURNS = 500
 
 @record
 class Sent:
-    """The latest request. `undercount` is how far the provider's count exceeded the estimate."""
+    """The latest request."""
 
     seq: int
     time: int
     tokens: int
     model: str | None
     digest: int
-    undercount: int
     number: int
 
 
@@ -87,6 +86,16 @@ def view(state: Activity, surface: Surface) -> Activity:
     return state
 
 
+def unchanged_tokens(surface: Surface, activity: Activity) -> int | None:
+    """How much of the last request the next one starts with. None if not even its header."""
+    sent, route = activity.sent, surface.route
+    if sent is None or (sent.model, sent.digest) != (route.model, route.digest):
+        return None
+    if not activity.rewritten:
+        return sent.tokens
+    return route.tokens + surface.nodes.tokens_before(sent.seq)
+
+
 def _stepped(state: Activity, event: Event) -> Activity:
     if state.turn_has_step:
         return state
@@ -97,10 +106,8 @@ def _stepped(state: Activity, event: Event) -> Activity:
 def _sent(state: Activity, answer: Answer) -> Sent:
     total = answer.surface.total
     route = answer.surface.route
-    usage = answer.usage
-    undercount = max(0, usage.prompt + usage.output - total - answer.tokens) if usage else 0
     number = state.sent.number + 1 if state.sent else 1
-    return Sent(answer.seq, answer.time, total, route.model, route.digest, undercount, number)
+    return Sent(answer.seq, answer.time, total, route.model, route.digest, number)
 
 
 ACTIVITY = Projection(

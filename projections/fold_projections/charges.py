@@ -1,35 +1,61 @@
-"""Each billed call as a row, with what it missed of the prompt cache and why.
-
-The rows are as many as the calls, so they leave the reducer: `step` hands each one out.
-"""
+"""A row for each call that a provider billed, with what it missed of the prompt cache and why."""
 
 from typing import Literal
 
 from attrs import evolve
 
-from fold_projections.billing import BILLING_EVENTS, Call, settle
-from fold_projections.core.events import Answer, EndSeed, Event, Header, Message, Rollback
+from fold_projections.cache_lifetime import cache_lifetime
+from fold_projections.core.contract import Projection
+from fold_projections.core.events import (
+    UNREADABLE,
+    Answer,
+    Attempt,
+    CompactionEnd,
+    EndSeed,
+    Event,
+    Header,
+    Message,
+    Rollback,
+    SideCall,
+    Summary,
+    TurnEnd,
+    TurnStart,
+    Usage,
+    UsageSample,
+)
 from fold_projections.core.replaces import ReplaceKind, replace_kind
 from fold_projections.core.values import record
 
 Cause = ReplaceKind | Literal["changed prompt or tools", "model switch", "long pause", "unknown"]
-
-CHARGE_EVENTS = (*BILLING_EVENTS, Message, Rollback)
-
+BILLING_EVENTS = (Answer, Attempt, SideCall, UsageSample, Summary, CompactionEnd, TurnEnd, EndSeed)
+UNKNOWN_MODEL = "unknown"
 _SMALLEST_MISS_TOKENS = 512  # Providers cache whole blocks, so a little is always read again.
 
 
 @record
+class Miss:
+    """These tokens had been sent before, and were paid for in full again."""
+
+    tokens: int
+    cause: Cause
+    pause_ms: int
+
+
+@record
 class Charge:
-    """`missed` tokens had been sent before, and were paid for in full again after `pause_ms`."""
+    """Calls with the same `key` are one, in whichever files they stand.
 
-    call: Call
-    missed: int = 0
-    change: Cause | None = None
-    pause_ms: int = 0
+    What led to the call starts at the seq `lead`, such as the turn of its prompt.
+    """
 
-    def cause(self, cache_lifetime_ms: int) -> Cause:
-        return self.change or ("long pause" if self.pause_ms >= cache_lifetime_ms else "unknown")
+    seq: int
+    time: int
+    model: str
+    usage: Usage | None
+    provider: str | None
+    key: str | None = None
+    lead: int = 0
+    miss: Miss | None = None
 
 
 @record
@@ -45,30 +71,92 @@ class Charging:
     """A fork's own calls start at `own_from`, which a later marker may move. None: not yet."""
 
     own_from: int | None
-    streaming: Call | None = None
+    has_gaps: bool = False  # A line could not be read, and may have held a call.
+    streaming: Charge | None = None
     previous: Previous | None = None
     change: Cause | None = None  # What has altered the context since the previous request.
+    lead: int | None = None
 
 
-def start(header: Header) -> Charging:
+def init(header: Header, settings: None) -> Charging:
     return Charging(header.inherited)
 
 
-def step(state: Charging, event: Event) -> tuple[Charging, Charge | None]:
-    if isinstance(event, EndSeed) and event.inherited:
-        return Charging(event.seq), None
-    if state.own_from is None or event.seq < state.own_from:
-        return state, None
+def apply(state: Charging, event: Event) -> Charging:
     if isinstance(event, Message | Rollback) and not isinstance(event, Answer):
-        change = _change(event)
+        change = _change(event) if state.previous else None
         is_news = change and state.change not in (change, "compaction")
-        return evolve(state, change=change) if is_news else state, None
-    call, streaming = settle(state.streaming, event)
-    if call and call.usage and isinstance(event, Answer):
-        now = Previous(call.time, call.model, call.usage.prompt, event.surface.route.digest)
-        return Charging(state.own_from, streaming, now), _requested(state, call, now)
-    state = state if streaming is state.streaming else evolve(state, streaming=streaming)
-    return state, Charge(call) if call else None
+        return evolve(state, change=change) if is_news else state
+    if isinstance(event, EndSeed) and event.inherited:
+        return Charging(event.seq, state.has_gaps)
+    if event.type == UNREADABLE and not state.has_gaps:
+        return evolve(state, has_gaps=True)
+    if not _is_own(state, event):
+        return state
+    if isinstance(event, TurnStart):
+        return evolve(state, lead=event.seq) if state.lead is None else state
+    charge, streaming = settle(state.streaming, event)
+    if charge and charge.usage and isinstance(event, Answer):
+        return Charging(state.own_from, state.has_gaps, streaming, _sent(charge, event))
+    lead = None if charge else state.lead
+    is_same = streaming is state.streaming and lead == state.lead
+    return state if is_same else evolve(state, streaming=streaming, lead=lead)
+
+
+def emit(state: Charging, event: Event) -> list[Charge]:
+    if not (isinstance(event, BILLING_EVENTS) and _is_own(state, event)):
+        return []
+    if not (c := settle(state.streaming, event)[0]):
+        return []
+    lead = c.seq if state.lead is None else state.lead
+    miss = _miss(state, c, event) if isinstance(event, Answer) else None
+    return [Charge(c.seq, c.time, c.model, c.usage, c.provider, c.key, lead, miss)]
+
+
+def pending(state: Charging) -> list[Charge]:
+    return [evolve(state.streaming, lead=state.streaming.seq)] if state.streaming else []
+
+
+def settle(streaming: Charge | None, event: Event) -> tuple[Charge | None, Charge | None]:
+    """The call that `event` finishes, and the call still streaming after it.
+
+    A streamed sample waits for the end of its call, which may repeat it, so it counts once.
+    """
+    sampled = streaming.usage if streaming else None
+    if isinstance(event, Answer):
+        if event.copy:
+            return None, streaming
+        return _charge(event, event.usage or sampled, event.model, key=event.call_key), None
+    match event:
+        case UsageSample():
+            return None, _charge(event, event.usage)
+        case TurnEnd() | EndSeed():
+            return streaming, None
+        case Attempt():
+            return _charge(event, event.usage or sampled), None
+        case SideCall():
+            return _charge(event, event.usage, event.model, key=event.call_key), streaming
+        case Summary(called_model=True):
+            return _charge(event, event.usage, event.model, event.provider), streaming
+        case CompactionEnd(error=str()):
+            return _charge(event, None), streaming
+    return None, streaming
+
+
+def _is_own(state: Charging, event: Event) -> bool:
+    return state.own_from is not None and event.seq >= state.own_from
+
+
+def _charge(
+    event: Event,
+    usage: Usage | None,
+    model: str | None = None,
+    provider: str | None = None,
+    key: str | None = None,
+) -> Charge:
+    route = event.surface.route
+    model = model or route.model or UNKNOWN_MODEL
+    return Charge(event.seq, event.time, model, usage, provider or route.provider, key)
 
 
 def _change(event: Message | Rollback) -> Cause | None:
@@ -76,14 +164,32 @@ def _change(event: Message | Rollback) -> Cause | None:
     return "changed prompt or tools" if kind == "system-prompt" else kind
 
 
-def _requested(state: Charging, call: Call, now: Previous) -> Charge:
-    before = state.previous
-    missed = min(before.prompt, now.prompt) - call.usage.cache_read if before and call.usage else 0
-    if before is None or missed < _SMALLEST_MISS_TOKENS:
-        return Charge(call)
-    change = state.change
-    if before.model != now.model:
-        change = "model switch"
-    elif before.digest != now.digest:
-        change = "changed prompt or tools"
-    return Charge(call, missed, change, now.time - before.time)
+def _sent(charge: Charge, answer: Answer) -> Previous:
+    prompt = charge.usage.prompt if charge.usage else 0
+    return Previous(charge.time, charge.model, prompt, answer.surface.route.digest)
+
+
+def _miss(state: Charging, charge: Charge, answer: Answer) -> Miss | None:
+    if not ((before := state.previous) and (usage := charge.usage)):
+        return None
+    if (missed := min(before.prompt, usage.prompt) - usage.cache_read) < _SMALLEST_MISS_TOKENS:
+        return None
+    pause, cause = charge.time - before.time, state.change
+    if before.model != charge.model:
+        cause = "model switch"
+    elif before.digest != answer.surface.route.digest:
+        cause = "changed prompt or tools"
+    has_lapsed = pause >= cache_lifetime(charge.model).shortest_ms
+    return Miss(missed, cause or ("long pause" if has_lapsed else "unknown"), pause)
+
+
+CHARGES: Projection[Charging, Charging] = Projection(
+    name="charges",
+    state=Charging,
+    reads=(*BILLING_EVENTS, Message, Rollback, TurnStart, UNREADABLE),
+    init=init,
+    apply=apply,
+    emit=emit,
+    pending=pending,
+    row=Charge,
+)

@@ -117,6 +117,11 @@ def apply(state: Ledger, event: Event) -> Ledger:
     return state
 
 
+def emit(state: Ledger, event: Event) -> list[Block]:
+    closed = apply(state, event).closed if state.open else state.closed
+    return list(closed.tail[-1:]) if closed is not state.closed else []
+
+
 def view(state: Ledger, surface: Surface) -> LedgerView:
     if state.open:
         state = _close(state, state.open)
@@ -152,4 +157,13 @@ LEDGER = Projection(
     apply=apply,
     view=view,
     settings=Caps(),
+)
+# The same blocks as rows, which no cap trims.
+COMPACTIONS = evolve(
+    LEDGER,
+    name="compactions",
+    settings=Caps(blocks=1),
+    emit=emit,
+    pending=lambda state: [state.open] if state.open else [],
+    row=Block,
 )

@@ -6,14 +6,13 @@ Bills do not come from here, but from the rows of `charges`.
 from attrs import frozen
 
 from fold_projections import charges
-from fold_projections.charges import CHARGE_EVENTS, Cause, Charge, Charging
+from fold_projections.charges import CHARGES, Cause, Charge, Charging
 from fold_projections.core.contract import Projection
 from fold_projections.core.events import Event, Header
 from fold_projections.core.nodes import Surface
 from fold_projections.core.values import record
 from fold_projections.usage import NOTHING, Tally
 
-_LONG_PAUSE_MS = 60 * 60_000
 _MINUTES = 120
 _MISSES = 20
 
@@ -26,7 +25,7 @@ class Minute:
 
 
 @record
-class Miss:
+class LargeMiss:
     seq: int
     time: int
     model: str
@@ -39,7 +38,7 @@ class Spend:
     charging: Charging
     earlier: dict[str, Minute]
     minutes: tuple[Minute, ...] = ()
-    misses: tuple[Miss, ...] = ()
+    misses: tuple[LargeMiss, ...] = ()
 
 
 @frozen
@@ -47,39 +46,39 @@ class SpendView:
     """The first `merged` of the `minutes` each sum all of one model's older ones."""
 
     minutes: tuple[Minute, ...]
-    misses: tuple[Miss, ...]
+    misses: tuple[LargeMiss, ...]
     merged: int
 
 
 def init(header: Header, settings: None) -> Spend:
-    return Spend(charges.start(header), {})
+    return Spend(charges.init(header, None), {})
 
 
 def apply(state: Spend, event: Event) -> Spend:
-    charging, charge = charges.step(state.charging, event)
+    charging, emitted = charges.apply(state.charging, event), charges.emit(state.charging, event)
     if charging.own_from != state.charging.own_from:
         return Spend(charging, {})
     if charging is not state.charging:
         state = Spend(charging, state.earlier, state.minutes, state.misses)
-    return _add(state, charge) if charge else state
+    return _add(state, emitted[0]) if emitted else state
 
 
 def view(state: Spend, surface: Surface) -> SpendView:
-    if call := state.charging.streaming:
-        state = _add(state, Charge(call))
+    if streaming := state.charging.streaming:
+        state = _add(state, streaming)
     return SpendView((*state.earlier.values(), *state.minutes), state.misses, len(state.earlier))
 
 
-def _add(state: Spend, charge: Charge) -> Spend:
-    call, earlier, minutes, misses = charge.call, state.earlier, state.minutes, state.misses
+def _add(state: Spend, call: Charge) -> Spend:
+    earlier, minutes, misses = state.earlier, state.minutes, state.misses
     minute = Minute(call.time // 60_000 * 60_000, call.model, NOTHING.plus(call.usage))
     if minutes and (minutes[-1].time, minutes[-1].model) == (minute.time, minute.model):
         minutes, minute = minutes[:-1], _merged(minutes[-1], minute)
     elif len(minutes) == _MINUTES:
         oldest, minutes = minutes[0], minutes[1:]
         earlier = earlier | {oldest.model: _merged(earlier.get(oldest.model), oldest)}
-    if charge.missed:
-        miss = Miss(call.seq, call.time, call.model, charge.missed, charge.cause(_LONG_PAUSE_MS))
+    if call.miss:
+        miss = LargeMiss(call.seq, call.time, call.model, call.miss.tokens, call.miss.cause)
         misses = tuple(sorted((*misses, miss), key=lambda miss: -miss.tokens)[:_MISSES])
     return Spend(state.charging, earlier, (*minutes, minute), misses)
 
@@ -92,7 +91,7 @@ SPEND = Projection(
     name="spend",
     version=1,
     state=Spend,
-    reads=CHARGE_EVENTS,
+    reads=CHARGES.reads,
     init=init,
     apply=apply,
     view=view,

@@ -67,8 +67,8 @@ def apply(state: Surface, event: Event) -> Surface:
             return Surface(
                 state.nodes, state.tokens, state.route, event.turn, state.calls, state.anchor
             )
-        case TurnEnd() if state.calls:
-            return evolve(state, calls={})
+        case TurnEnd() if state.calls or state.copying:
+            return evolve(state, calls={}, copying=False)
         case RequestHeader():
             route = Route(
                 event.seq,
@@ -115,10 +115,10 @@ def _place(state: Surface, event: Message) -> Surface:
     seq = event.seq
     category = event.category
     price = event.tokens
-    calls, anchor = state.calls, state.anchor
+    calls, anchor, copying = state.calls, state.anchor, event.copy is not None
     # Built positionally, once for each kind of message: this is the hottest code of a fold.
     if isinstance(event, ToolResult):
-        calls = calls.copy()
+        calls, copying = calls.copy(), copying or state.copying
         tool, command = calls.pop(event.call_id, _UNKNOWN_CALL)
         node = Node(
             seq, category, price, state.turn, event.chars, event.preview, event.images,
@@ -143,7 +143,8 @@ def _place(state: Surface, event: Message) -> Surface:
     tokens = state.tokens.copy()
     tokens[category] += price
     if event.replaces is None:
-        return Surface(state.nodes.append(node), tokens, state.route, state.turn, calls, anchor)
+        nodes = state.nodes.append(node)
+        return Surface(nodes, tokens, state.route, state.turn, calls, anchor, copying)
 
     removed = state.nodes.between(*event.replaces)
     for old in removed:
@@ -154,7 +155,7 @@ def _place(state: Surface, event: Message) -> Surface:
         node = evolve(node, turn=old.turn, tool=old.tool, command=old.command, rewrite=rewrite)
     nodes = state.nodes.replace(*event.replaces, node)
     route = _after_a_cut(state.route) if event.compaction else state.route
-    return Surface(nodes, tokens, route, state.turn, calls, anchor)
+    return Surface(nodes, tokens, route, state.turn, calls, anchor, event.copy is not None)
 
 
 def _counted(state: Surface, prompt: int) -> Surface:

@@ -52,7 +52,6 @@ class Caps:
     requests: int = option(1500, "Requests to keep, however few turns they make.", 1, 1_000_000)
     events: int = option(400, "Compactions, prunes and other events to keep.", 1, 1_000_000)
     archive: int = option(400, "Removed nodes to keep.", 1, 1_000_000)
-    nodes: int = option(200, "Newest nodes in the view, beside every injection.", 1, 1_000_000)
 
 
 @record
@@ -142,7 +141,6 @@ class Dropped:
 class TimelineView:
     requests: tuple[RequestView, ...]
     events: tuple[Change, ...]
-    nodes: tuple[Node, ...]
     archive: tuple[Archived, ...]
     dropped: dict[str, Dropped]
     totals: dict[str, int]
@@ -184,9 +182,6 @@ def view(state: Timeline, surface: Surface) -> TimelineView:
     changes = (*history.changes, *history.waiting)[-caps.events :]
     change_count = history.changes.total + history.waiting.total
     archive = history.archive.newest(caps.archive)
-    live = tuple(surface.nodes)
-    older, newest = live[: -caps.nodes], live[-caps.nodes :]
-    nodes = (*(node for node in older if node.category == "injected"), *newest)
 
     def dropped(total: int, kept: int, seqs: Sequence[int]) -> Dropped:
         return Dropped(total - kept, seqs[0] if total > kept else None)
@@ -194,12 +189,10 @@ def view(state: Timeline, surface: Surface) -> TimelineView:
     return TimelineView(
         requests=tuple(map(request_view, requests)),
         events=changes,
-        nodes=nodes,
         archive=archive,
         dropped={
             "requests": dropped(state.requests.total, len(requests), [r.seq for r in requests]),
             "events": dropped(change_count, len(changes), [c.seq for c in changes]),
-            "nodes": dropped(len(live), len(nodes), [n.seq for n in newest]),
             # The oldest replace may be archived only in part.
             "archive": dropped(
                 history.archive.total, len(archive), [a.left_seq + 1 for a in archive]

@@ -1,8 +1,11 @@
 """What a tool call is for, as far as its name and arguments say. A tool that is unknown names."""
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
+import orjson
+
+from fold_projections.core.bodies import PREVIEW_CHARS
 from fold_projections.core.jsontext import Json, loads_or_none
 from fold_projections.core.marks import SPILL_FILE
 from fold_projections.core.values import record
@@ -10,10 +13,15 @@ from fold_projections.core.values import record
 # `output` is whatever a command or a search happened to print. All the rest was asked for by name.
 Purpose = Literal["output", "named", "read", "write", "edit", "instructions", "recall"]
 
+_COMMAND_KEYS = ("command", "cmd", "file_path", "path", "pattern", "query", "url", "description")
 _SHELLS = {"bash", "pwsh", "shell", "shell_command", "exec_command"}
 _SEARCHES = {"grep", "glob", "ls", "web_search", "websearch"}
 _INSTRUCTING = {"skill", "ask_user_question", "askuserquestion", "exit_plan_mode", "exitplanmode"}
 _INSTRUCTION_FILE = re.compile(r"\b(?:SKILL|AGENTS|CLAUDE)(?:\.\w+)?\.md\b|[/\\]skills[/\\]", re.I)
+_BOOKKEEPING = re.compile(
+    r"(?i)todo_?(?:write|read|update)|task(?:create|update|list|get)|update_plan"
+    r"|(?:create|update|get|set|complete)_goal|goal(?:_\w+)?"
+)
 _RECALL_TOOL = re.compile(r"recall|fold_(?:grep|list)$")
 _RECALL_COMMAND = re.compile(rf"fold[-_]engine\s+recall|fold_recall|{SPILL_FILE.pattern}")
 _RECALLED_SEQ = re.compile(r"""seq\W{1,6}(\d{1,15})|session-[0-9a-f]{12}[/\\]+(\d{1,15})-""")
@@ -53,6 +61,23 @@ def call_of(tool: str, arguments: str) -> Call:
         span = [given.get(key) for key in ("offset", "limit", "pages")]
         return Call("read", file, str(span) if any(span) else "")
     return Call("output" if name in _SHELLS | _SEARCHES and not is_reading else "named")
+
+
+def is_bookkeeping(tool: str) -> bool:
+    """Whether a tool only keeps a to-do list, a plan or a goal."""
+    return bool(_BOOKKEEPING.fullmatch(tool))
+
+
+def command_of(arguments: str, limit: int = PREVIEW_CHARS) -> str:
+    """The argument that best says what a tool call does."""
+    try:
+        fields: Any = orjson.loads(arguments)
+        for key in _COMMAND_KEYS:
+            if key in fields:
+                return str(fields[key])[:limit]
+    except (ValueError, TypeError):
+        pass  # Models write invalid JSON too.
+    return arguments[:limit]
 
 
 def _command(given: Json) -> str:

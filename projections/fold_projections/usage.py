@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from attrs import frozen
 
-from fold_projections.billing import BILLING_EVENTS, Call, settle
+from fold_projections.charges import BILLING_EVENTS, Charge, settle
 from fold_projections.core.contract import Projection
 from fold_projections.core.events import EndSeed, Event, Header, Usage
 from fold_projections.core.nodes import Surface
@@ -57,11 +57,11 @@ NOTHING = Tally()
 
 
 @record
-class Bill:
+class UsageState:
     own: dict[str, Tally]
     inherited: dict[str, Tally]
     own_from: int | None  # None until a fork's log says where its own events start.
-    streaming: Call | None
+    streaming: Charge | None
 
 
 @frozen
@@ -73,25 +73,25 @@ class UsageView:
     cache_hit_rate: float | None
 
 
-def init(header: Header, settings: None) -> Bill:
-    return Bill({}, {}, header.inherited, None)
+def init(header: Header, settings: None) -> UsageState:
+    return UsageState({}, {}, header.inherited, None)
 
 
-def apply(state: Bill, event: Event) -> Bill:
+def apply(state: UsageState, event: Event) -> UsageState:
     finished, streaming = settle(state.streaming, event)
     if finished:
         state = _charge(state, finished, streaming)
     elif streaming is not state.streaming:
-        state = Bill(state.own, state.inherited, state.own_from, streaming)
+        state = UsageState(state.own, state.inherited, state.own_from, streaming)
     if isinstance(event, EndSeed) and event.inherited:
         # A fork of a fork holds its parent's marker too, and only the last one counts.
         models = state.inherited | state.own
         inherited = {m: state.inherited.get(m, NOTHING) + state.own.get(m, NOTHING) for m in models}
-        return Bill({}, inherited, event.seq, None)
+        return UsageState({}, inherited, event.seq, None)
     return state
 
 
-def view(state: Bill, surface: Surface) -> UsageView:
+def view(state: UsageState, surface: Surface) -> UsageView:
     if state.streaming:
         state = _charge(state, state.streaming, None)
     own = total(state.own.values())
@@ -103,19 +103,19 @@ def total(tallies: Iterable[Tally]) -> Tally:
     return sum(tallies, NOTHING)
 
 
-def _charge(state: Bill, call: Call, streaming: Call | None) -> Bill:
+def _charge(state: UsageState, call: Charge, streaming: Charge | None) -> UsageState:
     is_own = state.own_from is not None and call.seq >= state.own_from
     tallies = (state.own if is_own else state.inherited).copy()
     tallies[call.model] = tallies.get(call.model, NOTHING).plus(call.usage)
     if is_own:
-        return Bill(tallies, state.inherited, state.own_from, streaming)
-    return Bill(state.own, tallies, state.own_from, streaming)
+        return UsageState(tallies, state.inherited, state.own_from, streaming)
+    return UsageState(state.own, tallies, state.own_from, streaming)
 
 
 USAGE = Projection(
     name="usage",
     version=1,
-    state=Bill,
+    state=UsageState,
     reads=BILLING_EVENTS,
     init=init,
     apply=apply,

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import psutil
 
+from fold_engine.audit import audit_log
 from fold_engine.bridge.installer import install
-from fold_engine.formats import audit_log
 from fold_engine.formats.dsh.patch import our_row, with_row
 from tests.support.host import NO_COMPACTION, Host, wait_until
 
@@ -26,6 +26,9 @@ class Bridged(Host):
 
     def command(self, session, line):
         return self._probe(session=session.id, line=line)["text"]
+
+    def append(self, session, kind, data):
+        self._probe(session=session.id, type=kind, data=data)
 
     def warnings(self):
         return self._probe()

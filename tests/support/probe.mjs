@@ -11,7 +11,8 @@ export function apply(ctx, { portFile }) {
   ctx.on('agent/created', ({ agent }) => void agents.set(agent.session.id, agent))
   ctx.logger.exporter({ levels: { default: 3 }, export: ({ args }) => warnings.push(String(args[0])) })
   const server = createServer(async (request, response) => {
-    const { session, line } = await json(request)
+    const { session, line, type, data } = await json(request)
+    if (type) agents.get(session).session.append(type, data)
     const answer = line
       ? (await ctx.commands.execute(agents.get(session), line, [], new AbortController().signal)).result
       : warnings.filter(warning => warning.startsWith('fold-engine'))

@@ -16,9 +16,8 @@ from random import Random
 
 import zstandard
 
-from fold_engine.formats import audit_log
-from fold_engine.formats.dsh.audit import Validator
-from fold_engine.formats.dsh.audit.upgrade import Upgrade
+from fold_engine.audit import Validator, audit_log
+from fold_engine.audit.upgrade import Upgrade
 from fold_engine.formats.dsh.header import header_of
 from tests.support import reference
 from tests.support.host import NO_COMPACTION, Host, HostRefused, wait_until

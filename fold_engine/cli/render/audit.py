@@ -7,7 +7,7 @@ from rich.text import Text
 
 from fold_engine.cli.table import table
 from fold_engine.cli.terminal import heading, show
-from fold_engine.formats import NAMES
+from fold_engine.formats import name_of
 from fold_engine.formats.findings import Finding, Report, Salvage
 from fold_engine.text import one_line, plural
 
@@ -38,7 +38,7 @@ def _state(report: Report) -> str:
 
 def _verdict(report: Report) -> str:
     if report.opens_now is None:
-        return f"only {NAMES[report.agent]} can say whether it resumes"
+        return f"only {name_of(report.agent)} can say whether it resumes"
     if report.opens_now:
         return "opens"
     if _state(report) == "from a newer DSH":

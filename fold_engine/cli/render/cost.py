@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len
 from rich.console import RenderableType
 
+from fold_engine.agents import DSH
 from fold_engine.cli.render.sessions import short_id
 from fold_engine.cli.table import Name, table
 from fold_engine.cli.terminal import column_chart, console, heading, percent, show
-from fold_engine.formats import DSH
-from fold_engine.prices.file import prices_path
-from fold_engine.reports.cost.bill import Cost
-from fold_engine.reports.cost.budget import Allowance
-from fold_engine.reports.cost.periods import SPELLINGS
-from fold_engine.reports.cost.rows import CostRow
+from fold_engine.cost.budget import Allowance
+from fold_engine.cost.periods import SPELLINGS
+from fold_engine.cost.prices.file import prices_path
+from fold_engine.cost.report import Cost
+from fold_engine.cost.totals import CostRow
 from fold_engine.text import Unit, local_time, money, one_line, plural, short_count
 
 if TYPE_CHECKING:
-    from fold_engine.reports.cost.tools import ByTool
+    from fold_engine.cost.shares import ByTool
 
 
 def show_cost(
@@ -48,13 +48,13 @@ def _allowance(allowance: Allowance, unit: Unit) -> str:
     spent = (
         "~" * bool(allowance.assumed_for)
         + money(allowance.usd, unit)
-        + "+" * bool(allowance.unpriced_calls)
+        + "+" * bool(allowance.unpriced_calls or allowance.incomplete)
     )
     served = one_line(", ".join(allowance.assumed_for))
     when = "Today" if allowance.unit == "day" else "This month"
     return (
         f"{when}: {spent} of a budget of {money(allowance.limit_usd, unit)}"
-        + ", passed" * allowance.passed
+        + f", {money(allowance.usd - allowance.limit_usd, unit)} over" * allowance.passed
         + f" (~ assumed for {served})" * bool(served)
     )
 
@@ -121,6 +121,8 @@ def _footnotes(cost: Cost, unit: Unit) -> Iterator[str]:
         yield f"\n~ {amount} is assumed: the maker's list price, for calls that {served} served."
     if total.unpriced_calls:
         yield f"\n+ leaves out {plural(total.unpriced_calls, 'call')} with no usage or no price."
+    if total.incomplete:
+        yield "\n+ may be short: a log, or a line of one, could not be read."
     if cost.unpriced_models:
         yield f"No price for {one_line(', '.join(cost.unpriced_models))}."
     if cost.unpriced_models or total.assumed_for:

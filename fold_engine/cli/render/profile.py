@@ -14,9 +14,7 @@ def show_profile(profile: Profile) -> None:
             profile.events,
             f"{1e6 * s / profile.events:.2f}",
             percent(s / profile.seconds),
-            "",
-            "",
-            "",
+            *[""] * 4,
         )
         for name, s in stages.items()
     ]
@@ -25,13 +23,15 @@ def show_profile(profile: Profile) -> None:
             cost.name, cost.events, f"{cost.microseconds_per_event:.2f}", percent(cost.share),
             size_text(cost.state_bytes),
             "cannot save" if cost.checkpoint_bytes is None else size_text(cost.checkpoint_bytes),
-            _growth(cost),
+            cost.rows or "", _growth(cost),
         )
         for cost in profile.projections
     ]  # fmt: skip
     show(
-        heading("Fold cost", f"{profile.events:,} events in {profile.seconds:.2f} s"),
-        table(",>events,>µs each,>share,>state,>checkpoint,grows with the log", [*rows, *costs]),
+        heading("Replay cost", f"{profile.events:,} events in {profile.seconds:.2f} s"),
+        table(
+            ",>events,>µs each,>share,>state,>checkpoint,>rows,grows with the log", [*rows, *costs]
+        ),
     )
     for cost in profile.projections:
         if cost.unbounded:

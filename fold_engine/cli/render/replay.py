@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
+from fold_engine.agents import DSH
 from fold_engine.cli.table import table
 from fold_engine.cli.terminal import (
     PARTS,
@@ -18,7 +19,7 @@ from fold_engine.cli.terminal import (
     show,
     stacked_bar,
 )
-from fold_engine.formats import DSH, NAMES
+from fold_engine.formats import name_of
 from fold_engine.runtime.replay import Replay
 from fold_engine.text import local_time, one_line, plural, printable
 from fold_projections.core.nodes import Node
@@ -46,7 +47,7 @@ def show_live(updates: Iterable[Replay]) -> None:
 
 def replay_report(replay: Replay) -> Iterator[RenderableType]:
     header, width = replay.header, min(console().width, 100)
-    kind = f"log v{header.format}" if header.agent == DSH else NAMES[header.agent]
+    kind = f"log v{header.format}" if header.agent == DSH else name_of(header.agent)
     facts = (one_line(header.cwd or ""), kind, f"as of seq {replay.as_of_seq}")
     yield Text.assemble((one_line(header.id), "bold"), *((f"  {f}", "dim") for f in facts if f))
     for name, view in replay.views.items():

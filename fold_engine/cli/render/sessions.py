@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from fold_engine.agents import DSH
 from fold_engine.catalog.listing import Listed
 from fold_engine.cli.table import table
 from fold_engine.cli.terminal import heading, percent, show
-from fold_engine.formats import DSH
 from fold_engine.text import local_time, one_line, short_count
 
 

@@ -24,5 +24,5 @@ export function dollars(usd) {
   const figure = amount.toFixed(amount < 1 ? 4 : 2)
   return (usd < 0 ? '−' : '') + (Object.hasOwn(SIGNS, name) ? SIGNS[name] + figure : `${figure} ${name}`)
 }
-export const price = cost => cost ? (cost.assumed_for?.length ? '~' : '') + dollars(cost.usd) + (cost.usd != null && cost.unpriced_calls ? '+' : '') : '–'
+export const price = cost => cost ? (cost.assumed_for?.length ? '~' : '') + dollars(cost.usd) + (cost.usd != null && (cost.unpriced_calls || cost.incomplete) ? '+' : '') : '–'
 export const when = time => time ? new Date(time).toLocaleString(language, { dateStyle: 'short', timeStyle: 'short' }) : '–'

@@ -351,7 +351,6 @@ export default {
   'Requests to keep, however few turns they make.': '保留的请求数上限。',
   'Compactions, prunes and other events to keep.': '保留的压缩、剪枝等事件数。',
   'Removed nodes to keep.': '保留的已移除节点数。',
-  'Newest nodes in the view, beside every injection.': '视图中的最新节点数（注入项始终保留）。',
   'Compactions to keep.': '保留的压缩记录数。',
 
   // From the simulator.
@@ -370,4 +369,6 @@ export default {
   'With 0 hours it never cuts.': '设为 0 小时则从不截断。',
   'your settings': '你的设置',
   'Nothing is masked in this file.': '此文件未做任何遮盖。',
+  'Policies of your own to run before each step, as FILE.py:NAME.': '每一步之前运行的自定义策略，写作 FILE.py:NAME。',
+  'Paid again': '重复付费',
 }

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fold_engine.formats.contract import HostRules, Log
-from fold_engine.formats.findings import Report
+from fold_engine.formats.jsonl.rows import first_record
 from fold_engine.formats.logfile import LogFile
-from fold_engine.formats.unnumbered.rows import first_record
 from fold_engine.places import typed_path
 
 AGENT = "claude"
+NAME = "Claude Code"
+HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
 LOG_NAME = re.compile(
     r"(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|agent-[\w-]+)\.jsonl(?:\.zstd?)?"
 )
@@ -23,7 +24,7 @@ _OWN_FIELDS = ("sessionId", "leafUuid", "isSnapshotUpdate")
 
 
 def home() -> Path:
-    if named := os.environ.get("CLAUDE_CONFIG_DIR"):
+    if named := os.environ.get(HOME_VARIABLE):
         return typed_path(named)
     usual = [typed_path(name) for name in ("~/.claude", "~/.config/claude")]
     return next((folder for folder in usual if (folder / "projects").is_dir()), usual[0])
@@ -61,13 +62,3 @@ def read(file: LogFile, *, salvage: bool) -> Log:
     from fold_engine.formats.claude_code.log import ClaudeLog
 
     return ClaudeLog(file).salvaging() if salvage else ClaudeLog(file)
-
-
-def audit(file: LogFile) -> Report:
-    from fold_engine.formats.claude_code.log import ClaudeLog
-
-    return ClaudeLog(file).audit()
-
-
-def audit_homes(reports: list[Report]) -> list[Report]:
-    return reports

@@ -8,11 +8,11 @@ from attrs import evolve
 
 from fold_engine.formats.claude_code import records
 from fold_engine.formats.claude_code.format import AGENT, LOG_NAME, stem_of
-from fold_engine.formats.claude_code.teller import ClaudeTeller
+from fold_engine.formats.claude_code.translator import ClaudeTranslator
 from fold_engine.formats.contract import Index, Wants
+from fold_engine.formats.jsonl.log import JsonlLog
+from fold_engine.formats.jsonl.rows import Row, epoch_ms, text
 from fold_engine.formats.logfile import LogFile
-from fold_engine.formats.unnumbered.log import UnnumberedLog
-from fold_engine.formats.unnumbered.rows import Row, epoch_ms, text
 from fold_engine.wording import Note, note
 from fold_projections.core.bodies import Preamble
 from fold_projections.core.events import Header
@@ -23,7 +23,7 @@ from fold_projections.surface import SURFACE
 _BOOKKEEPING_ROWS = 2000  # The most that are passed over in search of the first message.
 
 
-class ClaudeLog(UnnumberedLog):
+class ClaudeLog(JsonlLog):
     KNOWN_TYPES = frozenset({
         "user", "assistant", "system", "attachment", "progress", "summary", "ai-title",
         "custom-title", "file-history-snapshot", "queue-operation", "last-prompt",
@@ -56,8 +56,8 @@ class ClaudeLog(UnnumberedLog):
             agent=AGENT,
         )
 
-    def teller(self, wants: Wants, remembered: Json) -> ClaudeTeller:
-        return ClaudeTeller(wants, remembered, self.header.subagent, self._nodes)
+    def translator(self, wants: Wants, remembered: Json) -> ClaudeTranslator:
+        return ClaudeTranslator(wants, remembered, self.header.subagent, self._nodes)
 
     def preamble(self, seq: int, index: Index) -> Preamble:
         """A header that tells of another model goes on with the snapshot before it."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fold_engine.formats.unnumbered.rows import count, fields, objects, text
-from fold_engine.formats.unnumbered.telling import IMAGE, Said
+from fold_engine.formats.jsonl.rows import count, fields, objects, text
+from fold_engine.formats.jsonl.translator import IMAGE, MessageContent
 from fold_projections.core.bodies import Part
 from fold_projections.core.events import Usage
 from fold_projections.core.jsontext import Json, dumps
@@ -69,13 +69,13 @@ def part_of(block: Json) -> Part:
     return Part("other", name=str(kind))
 
 
-def result_of(block: Json) -> Said:
+def result_of(block: Json) -> MessageContent:
     content = block.get("content")
     parts = (
         (Part("text", content),) if type(content) is str else tuple(map(part_of, objects(content)))
     )
     logged = {"role": "user", "content": [block]}
-    return Said(
+    return MessageContent(
         "tool",
         parts or (Part("text"),),
         logged,
@@ -84,8 +84,8 @@ def result_of(block: Json) -> Said:
     )
 
 
-def user_text(words: str) -> Said:
-    return Said("user", (Part("text", words),), {"role": "user", "content": words})
+def user_text(words: str) -> MessageContent:
+    return MessageContent("user", (Part("text", words),), {"role": "user", "content": words})
 
 
 def is_typed(record: Json, blocks: list[Json]) -> bool:

@@ -5,7 +5,7 @@ import re
 from attrs import frozen
 
 from fold_engine.formats.codex.records import payload_of
-from fold_engine.formats.unnumbered.rows import Row, text
+from fold_engine.formats.jsonl.rows import Row, text
 from fold_projections.core.jsontext import Json
 
 _TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-")

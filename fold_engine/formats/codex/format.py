@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fold_engine.formats.contract import HostRules, Log
-from fold_engine.formats.findings import Report
+from fold_engine.formats.jsonl.rows import first_record
 from fold_engine.formats.logfile import LogFile
-from fold_engine.formats.unnumbered.rows import first_record
 from fold_engine.places import typed_path
 
 AGENT = "codex"
+NAME = "Codex"
+HOME_VARIABLE = "CODEX_HOME"
 ROLLOUT_NAME = re.compile(
     r"rollout-[\d-]{10}T[\d-]{8}-(?P<thread>[^_]+)(?P<revert>_.+?)?\.jsonl(?:\.zst)?"
 )
@@ -23,7 +24,7 @@ _ROOTS = ("sessions", "archived_sessions")
 
 
 def home() -> Path:
-    return typed_path(os.environ.get("CODEX_HOME") or "~/.codex")
+    return typed_path(os.environ.get(HOME_VARIABLE) or "~/.codex")
 
 
 def session_roots(folder: Path) -> list[Path]:
@@ -57,13 +58,3 @@ def read(file: LogFile, *, salvage: bool) -> Log:
     from fold_engine.formats.codex.log import CodexLog
 
     return CodexLog(file).salvaging() if salvage else CodexLog(file)
-
-
-def audit(file: LogFile) -> Report:
-    from fold_engine.formats.codex.log import CodexLog
-
-    return CodexLog(file).audit()
-
-
-def audit_homes(reports: list[Report]) -> list[Report]:
-    return reports

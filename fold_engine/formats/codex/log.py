@@ -1,23 +1,22 @@
 """One rollout, open for reading."""
 
 from collections.abc import Iterator
-from sys import maxsize
 
 from fold_engine.formats.codex import records
 from fold_engine.formats.codex.forks import Fork
 from fold_engine.formats.codex.format import AGENT, ROLLOUT_NAME
-from fold_engine.formats.codex.teller import CodexTeller
+from fold_engine.formats.codex.translator import CodexTranslator
 from fold_engine.formats.contract import Index, Wants
+from fold_engine.formats.jsonl.log import JsonlLog
+from fold_engine.formats.jsonl.rows import Row, epoch_ms, fields, first_record, text
 from fold_engine.formats.logfile import LogFile
-from fold_engine.formats.unnumbered.log import UnnumberedLog
-from fold_engine.formats.unnumbered.rows import Row, epoch_ms, fields, first_record, text
 from fold_engine.wording import Note, note
 from fold_projections.core.bodies import Preamble
-from fold_projections.core.events import EndSeed, Header
+from fold_projections.core.events import Header
 from fold_projections.core.jsontext import Json
 
 
-class CodexLog(UnnumberedLog):
+class CodexLog(JsonlLog):
     KNOWN_TYPES = frozenset({
         "session_meta", "turn_context", "response_item", "event_msg", "compacted", "world_state",
         "token_usage_record", "inter_agent_communication",
@@ -45,17 +44,12 @@ class CodexLog(UnnumberedLog):
             agent=AGENT,
         )
 
-    def teller(self, wants: Wants, remembered: Json) -> CodexTeller:
-        return CodexTeller(wants, remembered, self._meta)
+    def translator(self, wants: Wants, remembered: Json) -> CodexTranslator:
+        return CodexTranslator(wants, remembered, self._meta)
 
     def preamble(self, seq: int, index: Index) -> Preamble:
         system, tools = records.preamble_of(self._meta)
         return Preamble(system or None, tools)
-
-    def inherited_events(self) -> int:
-        if self.header.inherited is not None:
-            return self.header.inherited
-        return next((e.seq for e in self.scan(lambda *_: False) if isinstance(e, EndSeed)), maxsize)
 
     def broken_links(self, row: Row, seen: set[str]) -> Iterator[Note]:
         item = records.payload_of(row.record)

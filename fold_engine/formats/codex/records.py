@@ -3,8 +3,8 @@
 import re
 from typing import Any, Literal
 
-from fold_engine.formats.unnumbered.rows import Row, count, fields, objects, text
-from fold_engine.formats.unnumbered.telling import IMAGE, Said
+from fold_engine.formats.jsonl.rows import Row, count, fields, objects, text
+from fold_engine.formats.jsonl.translator import IMAGE, MessageContent
 from fold_projections.core.bodies import Part
 from fold_projections.core.events import Usage
 from fold_projections.core.jsontext import Json, dumps
@@ -72,22 +72,22 @@ def parts_of(item: Json) -> tuple[Part, ...]:
             Part("call", _spelled(given), text(item.get("name")) or kind.removesuffix("_call")),
         )
     if kind == "reasoning":
-        told = objects(item.get("content")) or objects(item.get("summary"))
-        return (Part("reasoning", "\n".join([text(block.get("text")) for block in told])),)
+        translated = objects(item.get("content")) or objects(item.get("summary"))
+        return (Part("reasoning", "\n".join([text(block.get("text")) for block in translated])),)
     if kind in _SUMMARIES:
         return (Part("other", name="encrypted summary"),)
     return _content(item.get("content"))
 
 
-def said_by(item: Json, output_limit: int = 0) -> Said:
+def content_of_item(item: Json, output_limit: int = 0) -> MessageContent:
     if item_kind(item) != "output":
-        return Said(text(item.get("role")) or "user", parts_of(item), item)
+        return MessageContent(text(item.get("role")) or "user", parts_of(item), item)
     parts = _content(item.get("output", item.get("tools"))) or (Part("text"),)
     status = parts[0].text[:_STATUS_CHARS] + parts[0].text[-_STATUS_CHARS // 3 :]
     failed, unsent = bool(_FAILED.search(status)), 0
     if output_limit and item["type"] in _TRUNCATED:
         unsent = max(0, sum([len(part.text) for part in parts]) // 4 - output_limit)
-    return Said("tool", parts, item, text(item.get("call_id")), failed, unsent)
+    return MessageContent("tool", parts, item, text(item.get("call_id")), failed, unsent)
 
 
 def output_limit_of(context: Json) -> int:

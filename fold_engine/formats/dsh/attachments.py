@@ -9,6 +9,7 @@ from pathlib import Path
 from fold_engine.formats.dsh.messages import blocks_of
 from fold_projections.core.jsontext import Json
 
+_MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _ID = re.compile(r"sha256:([0-9a-f]{64})")
 
 
@@ -26,15 +27,16 @@ def stored_image(home: Path, attachment: Json) -> Json | None:
 
 @lru_cache(256)
 def _described(path: Path, version: int) -> Json | None:
-    from PIL import Image
+    import filetype
+    import imagesize
 
     try:
         with path.open("rb") as file:
             if file_digest(file, "sha256").hexdigest() != path.name:
                 return None
-            size = file.tell()
-            image = Image.open(file, formats=("PNG", "JPEG", "GIF", "WEBP"))
-            kind = "image/jpeg" if image.format == "MPO" else image.get_format_mimetype()
-            return {"mediaType": kind, "bytes": size, "width": image.width, "height": image.height}
-    except (OSError, ValueError, Image.DecompressionBombError):
+        kind, (width, height) = filetype.guess_mime(path), imagesize.get(path, exif_rotation=False)
+    except (OSError, ValueError):
         return None
+    kind = "image/png" if kind == "image/apng" else kind
+    sizes = {"bytes": path.stat().st_size, "width": width, "height": height}
+    return {"mediaType": kind} | sizes if kind in _MEDIA_TYPES and width > 0 else None

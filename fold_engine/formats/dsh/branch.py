@@ -97,7 +97,7 @@ def spoken_in(kind: object, data: Any = None) -> tuple[int, int]:
     return int(kind == "user/message" and is_typed), int(kind == "assistant/message")
 
 
-def count_spoken(file: BinaryIO) -> int:
+def count_prompts_and_answers(file: BinaryIO) -> int:
     return sum(span_of(line.data)[2] for line in every_record(file) if isinstance(line, Line))
 
 

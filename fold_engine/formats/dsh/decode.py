@@ -5,10 +5,10 @@ even that raises one of `MALFORMED`.
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 from zlib import crc32
 
-from fold_engine.formats.calls import command_of
 from fold_engine.formats.dsh.messages import (
     LOGGED,
     blocks_of,
@@ -31,6 +31,7 @@ from fold_projections.core.tokens import (
     text_tokens,
     utf16_length,
 )
+from fold_projections.tools import command_of
 
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 
@@ -80,18 +81,19 @@ def _answer(row: Json, raw: Json | bytes) -> e.Event:
     blocks = message["content"]
     tokens = OVERHEAD if blocks else 0
     chars = 0
-    images = 0
+    images = reasoning = asking = 0
     preview = ""
     calls = {}
     for block in blocks:
         kind = block["type"]
         if kind == "tool-call":
             name, arguments = block["name"], block["arguments"]
-            tokens += (utf16_length(name) + 3) // 4 + (utf16_length(arguments) + 3) // 4 + OVERHEAD
+            asking += (utf16_length(name) + 3) // 4 + (utf16_length(arguments) + 3) // 4 + OVERHEAD
             calls[block["id"]] = (name, command_of(arguments))
         elif kind == "text" or kind == "reasoning":
             text = block["text"]
-            tokens += (utf16_length(text) + 3) // 4 + OVERHEAD
+            tokens += (size := (utf16_length(text) + 3) // 4 + OVERHEAD)
+            reasoning += size if kind == "reasoning" else 0
             chars += len(text)
             preview = text  # The answer follows its reasoning, and says more.
         else:
@@ -99,10 +101,11 @@ def _answer(row: Json, raw: Json | bytes) -> e.Event:
             images += kind == "image"
     return e.Answer(
         "assistant/message", row["seq"], row["time"], raw, "assistant",
-        tokens, chars, preview[:PREVIEW_CHARS], images, _span(row["surfaceOp"]), _copy(message),
-        None, _count(data.get("turn")), _count(data.get("step")),
+        tokens + asking, chars, preview[:PREVIEW_CHARS], images, _span(row["surfaceOp"]),
+        _copy(message), None, _count(data.get("turn")), _count(data.get("step")),
         _text((message.get("source") or {}).get("model")),
         usage_of(data.get("usage")) or _streamed_usage(data), calls, content=LOGGED,
+        reasoning_tokens=reasoning, call_tokens=asking,
     )  # fmt: skip
 
 
@@ -371,3 +374,12 @@ def decode(row: Json) -> e.Event:
 def messages_among(records: Iterable[Json]) -> dict[int, e.Message]:
     events = (decode(record) for record in records if "surfaceOp" in record)
     return {event.seq: event for event in events if isinstance(event, e.Message)}
+
+
+def events_among(records: Iterable[Json]) -> dict[int, e.Event]:
+    """One that cannot be read is left out."""
+    found = {}
+    for record in records:
+        with suppress(*MALFORMED):
+            found[record["seq"]] = decode(record)
+    return found

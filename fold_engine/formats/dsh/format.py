@@ -8,9 +8,10 @@ from fold_engine.formats.contract import HostRules, Log
 from fold_engine.formats.dsh.header import is_header
 from fold_engine.formats.dsh.layout import dsh_home, is_project, is_stray_name, newest_log
 from fold_engine.formats.dsh.reader import DshLog
-from fold_engine.formats.findings import Report
 from fold_engine.formats.logfile import LogFile
 
+NAME = "DSH"
+HOME_VARIABLE = "DSH_HOME"
 RULES = HostRules(
     ratio=0.8,
     headroom_tokens=65_536,
@@ -57,15 +58,3 @@ def read(file: LogFile, *, salvage: bool) -> Log:
     from fold_engine.formats.dsh.salvage import SalvagedLog
 
     return SalvagedLog(file)
-
-
-def audit(file: LogFile) -> Report:
-    from fold_engine.formats.dsh.audit import validate_log
-
-    return validate_log(file.path)[0]
-
-
-def audit_homes(reports: list[Report]) -> list[Report]:
-    from fold_engine.formats.dsh.audit.homes import with_home_findings
-
-    return with_home_findings(reports)

@@ -8,7 +8,7 @@ from sys import maxsize
 from fold_engine.errors import BadLog
 from fold_engine.formats.blocks import Block
 from fold_engine.formats.contract import START, Index, Log, Position, Scan, Wants
-from fold_engine.formats.dsh.decode import messages_among
+from fold_engine.formats.dsh.decode import events_among
 from fold_engine.formats.dsh.header import parse_header
 from fold_engine.formats.dsh.messages import with_offloads
 from fold_engine.formats.dsh.packing import PACKED_TYPES, unpack
@@ -18,7 +18,7 @@ from fold_engine.formats.logfile import LogFile
 from fold_engine.formats.lookup import by_place
 from fold_engine.wording import note
 from fold_projections.core.bodies import Preamble
-from fold_projections.core.events import EndSeed, Event, Header, Message
+from fold_projections.core.events import Event, Header, Message
 from fold_projections.core.jsontext import Json, loads
 from fold_projections.core.nodes import Node
 
@@ -42,8 +42,8 @@ class DshLog(Log):
                     break
         return found
 
-    def messages(self, seqs: Iterable[int], index: Index) -> dict[int, Message]:
-        return messages_among(self.records(seqs, index).values())
+    def events(self, seqs: Iterable[int], index: Index) -> dict[int, Event]:
+        return events_among(self.records(seqs, index).values())
 
     def preamble(self, seq: int, index: Index) -> Preamble:
         header = self.records([seq], index)[seq]["data"]["header"]
@@ -54,15 +54,6 @@ class DshLog(Log):
         if not node.offloaded:
             return logged
         return logged | {"content": with_offloads(logged["content"], node.offloaded, count())}
-
-    def inherited_events(self) -> int:
-        """From v2 on, only the last marker says."""
-        if self.header.inherited is not None:
-            return self.header.inherited
-        marks = self.scan(lambda kind, _: kind is EndSeed)
-        return max(
-            (e.seq for e in marks if isinstance(e, EndSeed) and e.inherited), default=maxsize
-        )
 
 
 class _Scan(Scan):

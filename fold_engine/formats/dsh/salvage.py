@@ -7,7 +7,7 @@ from sys import maxsize
 from fold_engine.errors import BadLog
 from fold_engine.formats.contract import START, Index, Position, Scan, Wants
 from fold_engine.formats.dsh.branch import Branch, Losses
-from fold_engine.formats.dsh.decode import MALFORMED, decode, explain, messages_among
+from fold_engine.formats.dsh.decode import MALFORMED, decode, explain
 from fold_engine.formats.dsh.frames import Line
 from fold_engine.formats.dsh.header import NEWEST_FORMAT, is_header
 from fold_engine.formats.dsh.layout import generation, unescaped
@@ -16,7 +16,7 @@ from fold_engine.formats.dsh.reader import DshLog
 from fold_engine.formats.findings import Salvage, SetAside, impossible
 from fold_engine.formats.logfile import LogFile
 from fold_engine.wording import note
-from fold_projections.core.events import Event, Header, Message
+from fold_projections.core.events import Event, Header
 from fold_projections.core.jsontext import Json
 from fold_projections.core.nodes import ImpossibleReplace
 from fold_projections.surface import SURFACE
@@ -45,13 +45,6 @@ class SalvagedLog(DshLog):
         wanted = set(seqs)
         rows = self._branch.rows(Losses()) if wanted else ()
         return {seq: row | {"seq": seq} for row, seq, _ in rows if seq in wanted}
-
-    def messages(self, seqs: Iterable[int], index: Index) -> dict[int, Message]:
-        found: dict[int, Message] = {}
-        for record in self.records(seqs, index).values():
-            with suppress(*MALFORMED):
-                found |= messages_among([record])
-        return found
 
     def salvage(self) -> Salvage:
         if self._losses.lost:

@@ -1,11 +1,9 @@
 """A transcript, a page at a time."""
 
-from collections.abc import Iterable
-from itertools import islice
-
 from attrs import evolve, frozen
 
-from fold_engine.reports.transcript.entries import Entry
+from fold_engine.reports.transcript.entries import Entry, Filter, lines_of, with_text
+from fold_engine.runtime.replay import Replay, source_of
 
 PAGE_ENTRIES = 50
 _SHOWN_CHARS = 4000
@@ -22,15 +20,14 @@ class Page:
     marked: int | None
 
 
-def page_of(entries: Iterable[Entry], number: int | None, seq: int | None) -> Page:
+def page_of(replay: Replay, chosen: Filter, number: int | None, seq: int | None) -> Page:
     """The page with that number, or with the first entry at or after that seq, or the last."""
-    rest = iter(entries)
-    page, count = list(islice(rest, PAGE_ENTRIES)), 1
-    while True:
-        later = (index for index, entry in enumerate(page) if seq is not None and entry.seq >= seq)
-        marked, following = next(later, None), list(islice(rest, PAGE_ENTRIES))
-        if count == number or marked is not None or not following:
-            clipped = [entry.seq for entry in page if len(entry.text) > _SHOWN_CHARS]
-            shown = [evolve(entry, text=entry.text[:_SHOWN_CHARS]) for entry in page]
-            return Page(count, shown, not following, clipped, marked)
-        page, count = following, count + 1
+    lines = list(lines_of(replay, chosen))
+    later = (index for index, line in enumerate(lines) if seq is not None and line.seq >= seq)
+    marked, last = next(later, None), max(1, -(-len(lines) // PAGE_ENTRIES))
+    number = min(number or last, last) if marked is None else marked // PAGE_ENTRIES + 1
+    start = (max(1, number) - 1) * PAGE_ENTRIES
+    page = list(with_text(source_of(replay), lines[start : start + PAGE_ENTRIES]))
+    clipped = [entry.seq for entry in page if len(entry.text) > _SHOWN_CHARS]
+    shown = [evolve(entry, text=entry.text[:_SHOWN_CHARS]) for entry in page]
+    return Page(number, shown, number == last, clipped, None if marked is None else marked - start)

@@ -1,6 +1,7 @@
 """The contract that every projection keeps, built in or not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from types import NoneType
 from typing import Any, Generic, TypeVar
 
 from attrs import frozen
@@ -12,26 +13,39 @@ State = TypeVar("State")
 View = TypeVar("View")
 
 
+def _no_state(header: Header, settings: Any) -> Any:
+    return None
+
+
+def _same_state(state: Any, other: object) -> Any:
+    return state
+
+
 @frozen(kw_only=True, eq=False)
 class Projection(Generic[State, View]):
-    """A pure fold over a session's events.
+    """A pure reducer over a session's events, with a bounded view and any number of rows.
 
     `apply` never changes its arguments, and returns `state` itself when nothing changed. `view`
-    also gets the current surface, so that no projection has to keep a copy of it.
+    also gets the current surface, so that no projection has to keep a copy of it. `emit` gets the
+    state from before the event, and returns that event's rows. `pending` gives the rows that the
+    state still holds back where the log ends.
 
     `reads` names event classes, subclasses included, or logged types such as `"todo/write"`.
-    `state` is the type that checkpoints are read back as. Raise `version` whenever the same log
-    would fold to a different state. `settings` is handed to `init`.
+    `state` and `row` are the types that the cache is read back as. Raise `version` whenever the
+    same log would give another result. `settings` is handed to `init`.
     """
 
     name: str
-    version: int
-    state: type[State]
+    version: int = 1
+    state: type[State] = NoneType  # type: ignore[assignment]
     reads: tuple[type[Event] | str, ...]
-    init: Callable[[Header, Any], State]
-    apply: Callable[[State, Event], State]
-    view: Callable[[State, Surface], View]
+    init: Callable[[Header, Any], State] = _no_state
+    apply: Callable[[State, Event], State] = _same_state
+    view: Callable[[State, Surface], View] = _same_state
     settings: Any = None
+    emit: Callable[[State, Event], Sequence[Any]] | None = None
+    pending: Callable[[State], Sequence[Any]] | None = None
+    row: type = dict
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.reads, tuple | list) or not all(

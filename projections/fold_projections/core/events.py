@@ -9,6 +9,8 @@ from fold_projections.core.jsontext import Json, loads
 from fold_projections.core.nodes import Category, Node, Rewrite, RewriteKind, Surface
 from fold_projections.core.values import record
 
+UNREADABLE = "unreadable"  # The type of an event that stands for a line which is no record.
+
 
 @frozen
 class Header:
@@ -124,6 +126,9 @@ class Answer(Message):
     calls: dict[str, tuple[str, str]]  # Call id to tool and command.
     # Set where other files may repeat this call, so that it is billed once.
     call_key: str | None = field(default=None, kw_only=True)
+    # The parts of `tokens` that are reasoning, and the calls with their arguments.
+    reasoning_tokens: int = field(default=0, kw_only=True)
+    call_tokens: int = field(default=0, kw_only=True)
 
     @property
     def first_token_at(self) -> int | None:

@@ -127,6 +127,13 @@ class Nodes:
         _, _, nodes, span = self._locate(start, end)
         return nodes[span]
 
+    def standing_for(self, seq: int) -> Node | None:
+        """The node with this seq, or the one that now stands in for it."""
+        try:
+            return self.between(seq, seq)[0]
+        except ImpossibleReplace:
+            return next((node for node in self if node.origin == seq), None)
+
     def replace(self, start: int, end: int, node: Node) -> "Nodes":
         first, last, nodes, span = self._locate(start, end)
         spliced = (*nodes[: span.start], node, *nodes[span.stop :])
@@ -195,6 +202,7 @@ class Surface:
     calls: dict[str, tuple[str, str]]  # Unanswered call id to tool and command.
     # How far the provider's count exceeded the estimate at the latest answer, and its envelope.
     anchor: tuple[int, int] = (0, 0)
+    copying: bool = False  # Whether the latest step repeats an earlier one, as after a rewind.
 
     @property
     def node_tokens(self) -> int:

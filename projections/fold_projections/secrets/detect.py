@@ -5,6 +5,7 @@ from fold_projections.secrets.placed import placed_in
 from fold_projections.secrets.tokens import tokens_in
 from fold_projections.secrets.values import Secret
 
+MASK = "[redacted]"
 _SHORTEST_TEXT = 6
 # A call's arguments are JSON. Each escape is spelled out at its own length, so places stay true.
 _ESCAPES = (('\\"', '""'), ("\\n", "\n\n"), ("\\r", "\n\n"), ("\\t", "  "))
@@ -27,3 +28,9 @@ def find_secrets(text: str) -> list[Secret]:
         else:
             merged.append(secret)
     return merged
+
+
+def masked(text: str) -> str:
+    for secret in reversed(find_secrets(text)):
+        text = f"{text[: secret.start]}{MASK}{text[secret.end :]}"
+    return text

@@ -19,7 +19,8 @@ _NOT_VALUES = frozenset(
     this input prompt varchar default auto env file""".split()  # noqa: SIM905
 )
 _EXAMPLE = re.compile(
-    r"""(?ix) example | sample | sekrit | ^(?:foo|bar|baz)$ | dummy | fake | placeholder | change[_-]?(?:me|this|it) | replace
+    r"""(?ix) example | sample
+    | sekrit | ^(?:foo|bar|baz)$ | dummy | fake | placeholder | change[_-]?(?:me|this|it) | replace
     | your | mock | \.\.\. | … | (.)\1{5} | 1234567 | abcdefg | foo[_-]?bar | todo
     | (?<![a-z0-9])(?:test|here|my|not|some|demo|invalid|wrong|old|new)(?![a-z0-9])
     | ^(?:my|test|super|top|some)?[_-]?(?:secret|pass(?:word)?|pwd|token|(?:api)?[_-]?key)+\d{0,3}$

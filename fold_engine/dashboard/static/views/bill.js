@@ -40,6 +40,7 @@ const CAUSES = {
 const NOT_TOOLS = {
   '(system prompt and tools)': t('System prompt and tools'),
   '(output)': t('Output'),
+  '(paid again)': t('Paid again'),
   '(other calls)': t('Other calls'),
   '(not in the log)': t('Not in the log'),
   '(prompts)': t('Human'),
@@ -112,11 +113,10 @@ function bill(scope) {
 }
 
 /** @param {any} cost */
-function totalLines({ total, budget, zone, salvaged, keys, price_problems: problems }) {
+function totalLines({ total, budget, zone, salvaged, keys }) {
   return [
     h('h2', total.assumed_for.length ? price(total) : t('At least {0}', price(total))),
     budget.map(allowanceLine),
-    problems.map((/** @type {string} */ problem) => h('p.error', problem)),
     salvaged.length > 0 &&
       h(
         'p.warning',

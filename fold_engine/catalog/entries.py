@@ -1,0 +1,106 @@
+"""One log in the catalog: its summary, and its rows with those marked that are not its own."""
+
+from bisect import bisect
+from collections.abc import Callable, Iterator, Sequence
+from math import inf
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from attrs import Factory, field, frozen
+
+from fold_engine.catalog.session_summary import Summary
+from fold_engine.runtime import cache
+from fold_engine.runtime.code_hash import projection_key
+from fold_engine.runtime.replay import replay_log, stored_rows
+from fold_engine.runtime.rows import decoded
+from fold_projections.core.contract import AnyProjection
+from fold_projections.core.events import Header
+
+T = TypeVar("T")
+ALL_TIME = (-inf, inf)
+
+
+@frozen
+class Entry:
+    """`repeats` are the edges of the stretches of seqs that an older file holds too.
+
+    Only rows within `period` count. `answers` are for the whole log, by the key of their query.
+    """
+
+    summary: Summary
+    answers: dict[str, Any] = field(factory=dict, eq=False)
+    repeats: tuple[int, ...] = ()
+    period: tuple[float, float] = ALL_TIME
+    stored: dict[str, bytes] = field(default=Factory(dict), eq=False)  # Rows that are at hand.
+
+    def __fspath__(self) -> str:
+        return self.summary.path
+
+    @property
+    def path(self) -> Path:
+        return Path(self.summary.path)
+
+    @property
+    def header(self) -> Header:
+        return self.summary.header
+
+    def rows(self, projection: AnyProjection) -> Iterator[Any]:
+        """Those that count here: no fork inherited them, no rewind copied them."""
+        return (row for _, row, counts in self.marked_rows(projection) if counts)
+
+    def marked_rows(self, projection: AnyProjection) -> Iterator[tuple[int, Any, bool]]:
+        """All, each with the seq of its event and whether it counts."""
+        is_cut = self.period != ALL_TIME
+        for seq, is_copy, row in decoded(projection, self._stored_rows(projection)):
+            counts = not is_copy and self.owns(seq)
+            yield seq, row, counts and (not is_cut or self.covers(row.time))
+
+    def owns(self, seq: int) -> bool:
+        return seq >= self.summary.own_from and not bisect(self.repeats, seq) % 2
+
+    def covers(self, time: int) -> bool:
+        """What follows a log's last call counts at that call's time."""
+        time = min(max(time, self.summary.first_time), self.summary.last_time)
+        return self.period[0] <= time < self.period[1]
+
+    def _stored_rows(self, projection: AnyProjection) -> bytes:
+        name = rows_name(projection)
+        if (data := self.stored.get(name)) is None:
+            (stamped,) = cache.read([cache.key_of(self.path, name)])
+            data = unstamped(self.summary, stamped)
+        if data is None:
+            replay = replay_log(self.path, [projection], cache="large", tolerant=True)
+            data = stored_rows(replay, projection)
+        return data
+
+
+@frozen
+class Query(Generic[T]):
+    """A question about one log, answered from the rows of `needs` and kept until the log changes.
+
+    `varies_with` stands for all else that the answer depends on, such as the prices.
+    """
+
+    name: str
+    result: type[T]
+    answer: Callable[[Entry], T]
+    needs: Sequence[AnyProjection] = ()
+    varies_with: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}/{self.varies_with}"
+
+
+def rows_name(projection: AnyProjection) -> str:
+    return f"rows/{projection_key(projection)}"
+
+
+def stamped(summary: Summary, data: bytes, variant: str = "") -> bytes:
+    """A value that says which state of its log it is for."""
+    return f"{summary.fingerprint}/{variant}\n".encode() + data
+
+
+def unstamped(summary: Summary, value: bytes | None, variant: str = "") -> bytes | None:
+    stamp = stamped(summary, b"", variant)
+    return value[len(stamp) :] if value and value.startswith(stamp) else None

@@ -1,0 +1,91 @@
+"""Asking many logs one question, about the rows that count."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from attrs import evolve
+
+from fold_engine.catalog.entries import ALL_TIME, Entry, Query, rows_name, stamped, unstamped
+from fold_engine.catalog.loading import SAVED_AT_ONCE, answer_name
+from fold_engine.errors import FoldEngineError
+from fold_engine.runtime import cache, codec
+from fold_engine.runtime.workers import Outcome, Workers
+from fold_engine.text import digest
+from fold_projections.core.contract import AnyProjection
+
+T = TypeVar("T")
+_ROWS_AT_ONCE = 100
+IN_THIS_PROCESS = Workers(jobs=1)
+
+
+def ask(
+    entries: Sequence[Entry], query: Query[T], period: tuple[float, float] = ALL_TIME
+) -> Iterator[tuple[Entry, T]]:
+    """Each log that reaches into the period, with its answer. Raises if one cannot be had."""
+    for entry, outcome in ask_each(entries, query, IN_THIS_PROCESS, period):
+        if outcome.error is not None:
+            raise FoldEngineError(outcome.error)
+        yield entry, outcome.value  # type: ignore[misc]
+
+
+def ask_each(
+    entries: Sequence[Entry],
+    query: Query[T],
+    workers: Workers,
+    period: tuple[float, float] = ALL_TIME,
+) -> Iterator[tuple[Entry, Outcome[T]]]:
+    """Those whose answer is at hand come first."""
+    key, waiting = query.key, []
+    for entry in entries:
+        summary = entry.summary
+        if summary.last_time < period[0] or summary.first_time >= period[1]:
+            continue
+        is_whole = period[0] <= summary.first_time and summary.last_time < period[1]
+        if is_whole and not entry.repeats and key in entry.answers:
+            yield entry, Outcome(entry, entry.answers[key])
+        else:
+            waiting.append(entry if is_whole else evolve(entry, period=period))
+    unknown = []
+    saved = cache.read(cache.key_of(entry.path, _name(entry, query)) for entry in waiting)
+    for entry, value in zip(waiting, saved, strict=True):
+        if (data := unstamped(entry.summary, value, query.varies_with)) is None:
+            unknown.append(entry)
+        else:
+            yield entry, Outcome(entry, codec.decode(data, query.result))
+    unsaved: dict[Path, dict[str, bytes]] = {}
+    try:
+        for entry, done in zip(unknown, workers.map(partial(_answer, query), unknown), strict=True):
+            if done.value is None:
+                yield entry, Outcome(entry, None, done.error)
+                continue
+            value = stamped(entry.summary, done.value, query.varies_with)
+            unsaved[entry.path] = {_name(entry, query): value}
+            yield entry, Outcome(entry, codec.decode(done.value, query.result))
+            if len(unsaved) >= SAVED_AT_ONCE:
+                cache.write(unsaved)
+                unsaved = {}
+    finally:
+        cache.write(unsaved)
+
+
+def with_rows(entries: Sequence[Entry], projection: AnyProjection) -> Iterator[Entry]:
+    """Each with these rows at hand. Many are read at once, since opening the cache costs most."""
+    name = rows_name(projection)
+    for start in range(0, len(entries), _ROWS_AT_ONCE):
+        some = entries[start : start + _ROWS_AT_ONCE]
+        for entry, value in zip(
+            some, cache.read(cache.key_of(e.path, name) for e in some), strict=True
+        ):
+            data = unstamped(entry.summary, value)
+            yield entry if data is None else evolve(entry, stored={name: data})
+
+
+def _answer(query: Query[T], entry: Entry) -> bytes:
+    return codec.encode(query.answer(entry), query.result)
+
+
+def _name(entry: Entry, query: Query[T]) -> str:
+    is_whole = not entry.repeats and entry.period == ALL_TIME
+    return answer_name(query) + ("" if is_whole else digest(repr((entry.repeats, entry.period))))

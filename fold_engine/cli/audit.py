@@ -1,0 +1,108 @@
+"""audit and repair."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import click
+
+from fold_engine.audit import audit_log, with_home_findings
+from fold_engine.cli.options import (
+    agent_option,
+    apply_option,
+    json_option,
+    refuse_with,
+    workers_options,
+)
+from fold_engine.cli.output import over_logs, print_json, say
+from fold_engine.errors import Refused
+from fold_engine.formats.discovery import find_logs
+from fold_engine.formats.homes import Agents
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.workers import Workers
+from fold_engine.text import plural
+from fold_engine.wording import note
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@agent_option
+@workers_options
+@json_option
+def audit(paths: tuple[str, ...], agents: Agents, workers: Workers, as_json: bool) -> None:
+    """Check every byte, and say why a session will not open."""
+    errors: list[dict[str, str]] = []
+    reports = with_home_findings(
+        list(over_logs(workers, audit_log, find_logs(*paths, agents=agents), errors))
+    )
+    if as_json:
+        print_json({"sessions": to_json(reports), "errors": errors})
+    else:
+        from fold_engine.cli.render.audit import show_audit
+
+        show_audit(reports)
+    has_errors = any(f.severity == "error" for report in reports for f in report.findings)
+    is_unread = any(f.code == "over-limit" for report in reports for f in report.findings)
+    sys.exit(1 if has_errors else 2 if errors or is_unread else 0)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@apply_option
+@click.option("--undo", is_flag=True, help="Put back the original that the last repair saved.")
+@click.option(
+    "--downgrade", is_flag=True, help="Also take out what a newer DSH added, for an older one."
+)
+@click.option("--prune", is_flag=True, help="Delete the saved originals of deleted sessions.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write repaired copies to this folder, and touch nothing.",
+)
+@json_option
+def repair(
+    paths: tuple[str, ...],
+    apply: bool,
+    undo: bool,
+    downgrade: bool,
+    prune: bool,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Mend sessions that the current DSH will not open. The originals are saved."""
+    from fold_engine.actions import repair as repairs
+    from fold_engine.actions import repair_undo
+
+    given = {"--undo": undo, "--downgrade": downgrade, "--output": output, "PATH": paths}
+    refuse_with("--prune", prune, given)
+    refuse_with("--undo", undo, {"--downgrade": downgrade, "--output": output})
+    refuse_with("--output", output, {"--apply": apply})
+    if prune:
+        return _prune(apply, as_json)
+    logs = find_logs(*paths)
+    if undo and not repair_undo.latest_repairs(logs):
+        raise Refused(note("nothing-to-undo"))
+    if undo:
+        outcomes = repair_undo.undo(logs, apply=apply)
+    else:
+        outcomes = repairs.repair(logs, apply=apply, output=output, downgrade=downgrade)
+    if as_json:
+        print_json({"sessions": to_json(outcomes)})
+    else:
+        from fold_engine.cli.render.repair import show_repairs
+
+        show_repairs(outcomes, undo=undo)
+    sys.exit(1 if any(outcome.error and not outcome.opens_now for outcome in outcomes) else 0)
+
+
+def _prune(apply: bool, as_json: bool) -> None:
+    from fold_engine.actions.originals import of_deleted_sessions
+
+    folders = of_deleted_sessions()
+    for folder in folders if apply else ():
+        shutil.rmtree(folder)
+    if as_json:
+        return print_json({"applied": apply, "folders": list(map(str, folders))})
+    verb = "Deleted" if apply else "--apply would delete"
+    return say("\n".join([*map(str, folders), f"{verb} {plural(len(folders), 'folder')}."]))

@@ -1,0 +1,135 @@
+"""export, bench and synth."""
+
+import sys
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Literal, get_args
+
+import click
+
+from fold_engine.catalog.loading import Wanted
+from fold_engine.cli.options import (
+    agent_option,
+    json_option,
+    projection_option,
+    redact_option,
+    workers_options,
+)
+from fold_engine.cli.output import gathered, over_logs, print_json, progress_bar, say, tell
+from fold_engine.cost.prices import load_prices
+from fold_engine.errors import FoldEngineError
+from fold_engine.formats.discovery import find_log, find_logs
+from fold_engine.formats.homes import Agents
+from fold_engine.formats.synth import Recipe, Shape, temporary_log, write_log
+from fold_engine.reports.export import Format, export_log, write_tables
+from fold_engine.reports.tables import Tables
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.registry import select
+from fold_engine.runtime.workers import Workers
+from fold_engine.settings import load_settings
+from fold_engine.text import plural, size_text
+
+_BENCH_RECIPE = Recipe(requests=6000, window=128_000)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option(
+    "--output", "-o", type=click.Path(file_okay=False, path_type=Path), default="fold-export",
+    show_default=True, help="The folder for the files.",
+)  # fmt: skip
+@click.option(
+    "--format", "kind", type=click.Choice(get_args(Format)), default="jsonl", show_default=True
+)
+@projection_option
+@redact_option
+@agent_option
+@workers_options
+@json_option
+def export(
+    paths: tuple[str, ...],
+    output: Path,
+    kind: Format,
+    extra: tuple[str, ...],
+    redact: bool | None,
+    agents: Agents,
+    workers: Workers,
+    as_json: bool,
+) -> None:
+    """Write sessions, requests, tool calls and compactions as tables."""
+    tables = Tables(load_prices(), select(load_settings(), extra) if extra else (), redact)
+    found = gathered(find_logs(*paths, agents=agents), Wanted(), workers)
+    errors = found.errors
+    batches = over_logs(workers, partial(export_log, kind, tables), found.entries, errors)
+    if (first := next(batches, None)) is None and found.logs:
+        raise FoldEngineError("No log could be read, so no table was written.")
+    counts = write_tables(output, kind, tables, chain([first or []], batches))
+    if as_json:
+        print_json({"output": str(output), "rows": counts, "errors": errors})
+    else:
+        for table, count in counts.items():
+            say(f"{output / table}.{kind}: {plural(count, 'row')}")
+
+
+@click.command()
+@click.argument("session", required=False)
+@projection_option
+@agent_option
+@json_option
+def bench(session: str | None, extra: tuple[str, ...], agents: Agents, as_json: bool) -> None:
+    """Measure what each projection costs, on SESSION or a generated one."""
+    from fold_engine.reports.profile import profile_log
+
+    projections = select(load_settings(), extra=extra)
+    with ExitStack() as stack, progress_bar("Measuring") as progress:
+        path = (
+            find_log(session, agents)
+            if session
+            else stack.enter_context(temporary_log(_BENCH_RECIPE))
+        )
+        profile = profile_log(path, projections, progress)
+    if as_json:
+        print_json(to_json(profile))
+    else:
+        from fold_engine.cli.render.profile import show_profile
+
+        show_profile(profile)
+    for failure in profile.failures:
+        tell(f"error: {failure}")
+    if profile.failures:
+        sys.exit(1)
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("output", type=click.Path(path_type=Path))
+@click.option("--requests", type=click.IntRange(1), default=2000, help="Its length.")
+@click.option("--format", "version", type=click.Choice([0, 4]), default=4, help="The log format.")
+@click.option("--shape", type=click.Choice(get_args(Shape)), default="compact")
+@click.option("--window", type=click.IntRange(8000), default=262_144, help="In tokens.")
+@click.option("--seed", type=int, default=1, help="The same seed gives the same log.")
+@json_option
+def synth(
+    output: Path,
+    requests: int,
+    version: Literal[0, 4],
+    shape: Shape,
+    window: int,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Generate a log of any size.
+
+    OUTPUT is an existing folder or a new file, which is compressed if its name ends in .zstd.
+    """
+    recipe = Recipe(requests, version, shape, seed, window)
+    path = output / recipe.file_name if output.is_dir() else output
+    if path.exists():
+        raise FoldEngineError(f"{path}: exists, and may be a real session. Name a new file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    size = write_log(path, recipe).stat().st_size
+    if as_json:
+        print_json({"path": str(path), "bytes": size, "requests": requests})
+    else:
+        say(f"{path}: {plural(requests, 'request')}, {size_text(size)}")

@@ -1,0 +1,193 @@
+"""sessions, replay, context and demo."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from fold_engine.cli.options import (
+    agent_option,
+    json_option,
+    only_option,
+    projection_option,
+    refuse_with,
+    workers_options,
+)
+from fold_engine.cli.output import print_json, progress_bar, readable, tell, warn
+from fold_engine.formats.discovery import find_log, find_logs
+from fold_engine.formats.homes import ONLY_DSH, Agents
+from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.registry import select
+from fold_engine.runtime.replay import (
+    Replay,
+    replay_document,
+    replay_log,
+    replay_or_salvage,
+    source_of,
+)
+from fold_engine.settings import load_settings
+
+if TYPE_CHECKING:
+    from fold_engine.runtime.workers import Workers
+
+at_option = click.option("--at", type=int, metavar="SEQ", help="Stop after this event.")
+no_cache_option = click.option("--no-cache", is_flag=True, help="Read and write no checkpoints.")
+
+
+@click.command()
+@click.argument("path", required=False)
+@agent_option
+@workers_options
+@json_option
+def sessions(path: str | None, agents: Agents, workers: "Workers", as_json: bool) -> None:
+    """List sessions, newest first, children under their parents."""
+    from fold_engine.catalog.listing import as_tree, listings
+    from fold_engine.stores import forget_deleted
+
+    errors: list[dict[str, str]] = []
+    logs = find_logs(path, agents=agents)
+    found = list(readable(listings(logs, workers), len(logs), errors))
+    forget_deleted(logs)
+    warn(session.error for session in found if session.error)
+    found.sort(key=lambda session: -session.active_at)
+    tree = list(as_tree(found, lambda session: (session.id, session.parent)))
+    if as_json:
+        print_json({"sessions": to_json([session for _, session in tree]), "errors": errors})
+    else:
+        from fold_engine.cli.render.sessions import show_sessions
+
+        show_sessions(tree)
+
+
+@click.command()
+@click.argument("session")
+@at_option
+@only_option
+@projection_option
+@no_cache_option
+@click.option("--salvage", is_flag=True, help="Read on past damage, and list what was set aside.")
+@agent_option
+@json_option
+def replay(
+    session: str,
+    at: int | None,
+    only: list[str],
+    extra: tuple[str, ...],
+    no_cache: bool,
+    salvage: bool,
+    agents: Agents,
+    as_json: bool,
+) -> None:
+    """Show what fills the context, how it grew and what was removed."""
+    path = find_log(session, agents)
+    projections = select(load_settings(), only, extra)
+    with progress_bar("Replaying") as progress:
+        cache = not no_cache
+        result = replay_log(path, projections, at, cache=cache, salvage=salvage, progress=progress)
+    _report(result, as_json)
+
+
+@click.command()
+@click.argument("session")
+@at_option
+@click.option("--turn", type=int, help="Show the request of this turn.")
+@click.option("--step", type=int, help="The step within --turn.  [default: 1]")
+@click.option("--full", is_flag=True, help="Print each message whole.")
+@click.option("--diff", is_flag=True, help="Show what entered and left since the request before.")
+@click.option("--from", "since", type=int, metavar="SEQ", help="As --diff, but since this seq.")
+@no_cache_option
+@agent_option
+@json_option
+def context(
+    session: str,
+    at: int | None,
+    turn: int | None,
+    step: int | None,
+    full: bool,
+    diff: bool,
+    since: int | None,
+    no_cache: bool,
+    agents: Agents,
+    as_json: bool,
+) -> None:
+    """Show exactly what the model was given, now or at any point."""
+    from fold_engine.runtime.context import (
+        chosen_seq,
+        context_document,
+        context_of,
+        difference,
+        previous_request,
+    )
+
+    refuse_with("--diff or --from", diff or since is not None, {"--full": full})
+    path, cache = find_log(session, agents), not no_cache
+    with progress_bar("Replaying") as progress:
+        at = chosen_seq(path, at, turn, step, cache=cache)
+        result = replay_or_salvage(path, (), at, cache=cache, progress=progress)
+    _warn_if_torn(result)
+    changes = None
+    if diff or since is not None:
+        since = previous_request(path, result.as_of_seq, cache=cache) if since is None else since
+        changes = difference(replay_or_salvage(path, (), since, cache=cache), result)
+    if as_json:
+        more = {"diff": changes, "salvage": source_of(result).salvage}
+        print_json(
+            context_document(context_of(result)) | {k: to_json(v) for k, v in more.items() if v}
+        )
+        return
+    from fold_engine.cli.render.context import show_context, show_difference
+
+    if changes:
+        show_difference(changes)
+    else:
+        show_context(result, full=full)
+
+
+@click.command()
+@click.option("--serve", is_flag=True, help="Show it growing, in the dashboard.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]")
+@json_option
+def demo(serve: bool, port: int, as_json: bool) -> None:
+    """Replay a generated session. Needs no DSH."""
+    from fold_engine.formats.synth import Recipe, growing_log, temporary_log
+
+    refuse_with("--serve", serve, {"--json": as_json})
+    refuse_with("a demo without --serve", not serve, {"--port": port})
+    if serve:
+        from fold_engine.cli.serve import run_server
+
+        with growing_log(Recipe(requests=5000, window=128_000, seed=7)) as folder:
+            os.environ["FOLD_ENGINE_CACHE"] = str(folder / "cache")
+            run_server({folder / "sessions": ONLY_DSH}, port)
+        return
+
+    with temporary_log(Recipe(requests=420, window=128_000, seed=7)) as path:
+        _report(replay_log(path, select(load_settings()), cache=False), as_json)
+
+
+def _report(result: Replay, as_json: bool) -> None:
+    salvage = source_of(result).salvage
+    _warn_if_torn(result)
+    if as_json:
+        print_json(replay_document(result) | ({"salvage": to_json(salvage)} if salvage else {}))
+    else:
+        from fold_engine.cli.render.replay import show_replay
+
+        show_replay(result)
+        if salvage:
+            from fold_engine.cli.render.audit import show_salvage
+
+            show_salvage(salvage)
+    for failure in result.failures:
+        tell(f"error: {failure}")
+    if result.failures:
+        sys.exit(1)
+
+
+def _warn_if_torn(result: Replay) -> None:
+    if result.torn:
+        tell(
+            f"warning: {result.path}: the last record is unfinished (still being written, or with "
+            "no final newline). It is left out."
+        )

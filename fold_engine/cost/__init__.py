@@ -1,0 +1,1 @@
+"""Prices, and what sessions cost: queries over the rows of `charges` and `requests`."""

@@ -1,0 +1,161 @@
+"""The shipped price table, and the user's own on top of it."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from itertools import product
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from fold_engine.cost.prices.table import PriceTable
+from fold_engine.cost.prices.tariffs import EVERY_MODEL, Rates, Tariff, plain_name
+from fold_engine.errors import FoldEngineError
+from fold_engine.files import read_text, replacing, require_format
+from fold_engine.locks import locked
+from fold_engine.places import data_home
+from fold_engine.wording import Note, note
+
+FORMAT = 1
+
+_SHIPPED = Path(__file__).with_name("prices.toml")
+_NUMBERS = ("cache_hit", "cache_miss", "cache_write", "output", "cache_write_1h", "peak_factor")
+_ABSURD = 1e12
+_KEYS = {"models", "provider", "from", "peak_hours", "peak_days", *_NUMBERS}
+_HOURS = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)\s*-\s*([01]?\d|2[0-4]):([0-5]\d)")
+
+
+def prices_path() -> Path:
+    return data_home() / "prices.toml"
+
+
+def load_prices(extra: Path | None = None) -> PriceTable:
+    """Raises for any fault in a user's file, since a bill at other prices would be wrong."""
+    layers = [_tariffs(path) for path in (prices_path(), extra) if path]
+    return PriceTable(*layers, shipped=_tariffs(_SHIPPED))
+
+
+def own_prices() -> list[dict[str, Any]]:
+    return _entries(prices_path())
+
+
+def add_price(entry: dict[str, Any]) -> None:
+    """At the end of the user's file, where it wins over an earlier one."""
+    try:
+        list(_entry(entry))
+    except _BadPrice as error:
+        raise FoldEngineError(error.args[0]) from None
+    with _editing() as entries:
+        entries.append(entry)
+
+
+def remove_price(spelled: str) -> None:
+    """The last that `spelling` gives these words for."""
+    with _editing() as entries:
+        found = [index for index, entry in enumerate(own_prices()) if spelling(entry) == spelled]
+        if found:
+            del entries[found[-1]]
+
+
+def spelling(entry: dict[str, Any]) -> str:
+    return "; ".join(
+        f"{key} = {', '.join(map(str, value)) if type(value) is list else value}"
+        for key, value in entry.items()
+    )
+
+
+@contextmanager
+def _editing() -> Iterator[list[Any]]:
+    import tomlkit
+
+    path = prices_path().resolve()
+    with locked(path):
+        _entries(path)  # A file that cannot be read would hide the change too.
+        document: Any = tomlkit.parse(read_text(path) or f"format = {FORMAT}\n")
+        yield document.setdefault("price", tomlkit.aot())
+        with replacing(path) as file:
+            file.write(tomlkit.dumps(document).encode())
+
+
+class _BadPrice(ValueError):
+    pass
+
+
+def _tariffs(path: Path) -> list[Tariff]:
+    tariffs: list[Tariff] = []
+    for index, entry in enumerate(_entries(path)):
+        try:
+            tariffs += _entry(entry)
+        except _BadPrice as error:
+            why: Note = error.args[0]
+            line = _line_of(read_text(path) or "", index, why.values.get("key"))
+            raise FoldEngineError(note("bad-price", why, path=path, line=line)) from None
+    return tariffs
+
+
+def _line_of(text: str, index: int, key: str | None) -> int:
+    """Of this key in the entry with this index, or else of that entry's heading."""
+    starts = [found.end() for found in re.finditer(r"(?m)^[ \t]*\[\[", text)]
+    start, stop = [*starts[index : index + 2], len(text), len(text)][:2]
+    found = re.compile(rf"(?m)^[ \t]*{re.escape(key or '[[')}\s*=").search(text, start, stop)
+    return text.count("\n", 0, found.end() if found else start if starts else 0) + 1
+
+
+def _entries(path: Path) -> list[dict[str, Any]]:
+    try:
+        document = tomllib.loads(read_text(path) or "")
+    except (ValueError, RecursionError) as error:
+        raise FoldEngineError(note("not-toml", path=path, why=str(error))) from None
+    require_format(path, document.pop("format", FORMAT), FORMAT)
+    entries = document.pop("price", [])
+    if document or type(entries) is not list or any(type(e) is not dict for e in entries):
+        raise FoldEngineError(note("prices-not-listed", path=path))
+    return entries
+
+
+def _entry(entry: dict[str, Any]) -> Iterator[Tariff]:
+    if unknown := entry.keys() - _KEYS:
+        raise _BadPrice(note("price-key-unknown", key=min(unknown), keys=", ".join(sorted(_KEYS))))
+    entry = {"cache_write": entry.get("cache_miss"), "peak_factor": 2, "peak_days": "all"} | entry
+    entry.setdefault("cache_write_1h", entry["cache_write"])
+    for key in _NUMBERS:
+        if type(entry.get(key)) not in (int, float) or not 0 <= entry[key] < _ABSURD:
+            raise _BadPrice(note("price-not-a-number", key=key))
+    if (days := plain_name(str(entry["peak_days"]))) not in ("all", "workdays"):
+        raise _BadPrice(note("price-misfit", key="peak_days", example='"all", "workdays"'))
+    providers = [plain_name(name) for name in _texts(entry, "provider")]
+    models = [plain_name(name) for name in _texts(entry, "models")]
+    if not (models or providers):
+        raise _BadPrice(note("price-of-nothing"))
+    hit, miss, write, output, for_an_hour, factor = (entry[key] for key in _NUMBERS)
+    rates = Rates(hit, miss, write, output, for_an_hour - write)
+    minutes = tuple(span for hours in _texts(entry, "peak_hours") for span in _minutes(hours))
+    since = _moment(entry["from"]) if "from" in entry else -inf
+    any_provider: list[str | None] = [None]
+    for model, provider in product(models or [EVERY_MODEL], providers or any_provider):
+        yield Tariff(model, since, rates, minutes, factor, days == "workdays", provider)
+
+
+def _texts(entry: dict[str, Any], key: str) -> list[str]:
+    value = entry.get(key, [])
+    texts = value if type(value) is list else [value]
+    if any(type(text) is not str for text in texts):
+        raise _BadPrice(note("price-misfit", key=key, example='["a", "b"]'))
+    return texts
+
+
+def _minutes(hours: str) -> list[range]:
+    if not (found := _HOURS.fullmatch(hours.strip())):
+        raise _BadPrice(note("price-misfit", key="peak_hours", example='"01:00-04:00"'))
+    start, end = (60 * int(found[i]) + int(found[i + 1]) for i in (1, 3))
+    return [range(start, end)] if start <= end else [range(start, 24 * 60), range(end)]
+
+
+def _moment(value: object) -> float:
+    try:
+        moment = datetime.fromisoformat(str(value).upper())
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
+    except (ValueError, OverflowError):
+        raise _BadPrice(note("price-misfit", key="from", example="2026-09-01T08:00:00Z")) from None

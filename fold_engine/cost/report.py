@@ -1,0 +1,174 @@
+"""Many logs' bills, grouped and summed. Each call counts once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from attrs import frozen
+
+from fold_engine.catalog.entries import Entry, Query
+from fold_engine.catalog.listing import as_tree
+from fold_engine.catalog.queries import ask
+from fold_engine.cost.bill import PricedMiss, bill_query, dearest
+from fold_engine.cost.periods import CALENDAR_UNITS, Period
+from fold_engine.cost.prices import PriceTable
+from fold_engine.cost.totals import CostRow, Sum
+from fold_engine.errors import FoldEngineError
+from fold_engine.runtime.codec import to_json
+from fold_engine.wording import note
+from fold_projections.core.jsontext import Json
+
+if TYPE_CHECKING:
+    from fold_engine.cost.shares import ByTool
+
+GROUPINGS = ("session", *CALENDAR_UNITS, "model", "provider", "agent", "project")
+BY_TOOL = ("tool",)
+
+
+@frozen
+class Unpriced:
+    provider: str | None
+    model: str
+    calls: int
+
+
+@frozen
+class Cost:
+    """`days` holds each day's dollars. Titles and searches leave no usage in a log."""
+
+    total: CostRow
+    rows: list[CostRow]
+    days: dict[str, float]
+    unpriced: list[Unpriced]
+    unpriced_models: list[str]
+    misses: list[PricedMiss]
+    salvaged: list[str]  # The sessions whose logs could be read only in part.
+    lower_bound: bool
+
+
+def grouping(typed: str) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(typed.lower().replace(",", " ").split()))
+    if names != BY_TOOL and not (0 < len(names) <= 2 and set(names) <= set(GROUPINGS)):
+        raise FoldEngineError(note("no-such-grouping", typed=typed, names=", ".join(GROUPINGS)))
+    return names
+
+
+def queries_for(by: Sequence[str], prices: PriceTable) -> list[Query[Any]]:
+    if by != BY_TOOL:
+        return [bill_query(prices)]
+    from fold_engine.cost.shares import by_tool_query
+
+    return [bill_query(prices), by_tool_query(prices)]
+
+
+def tools_of(entries: Sequence[Entry], prices: PriceTable, period: Period) -> "ByTool":
+    from fold_engine.cost.shares import by_tool_query, summed
+
+    return summed(shares for _, shares in ask(entries, by_tool_query(prices), period.bounds))
+
+
+def bill_document(
+    entries: Sequence[Entry],
+    by: Sequence[str],
+    prices: PriceTable,
+    period: Period,
+    *,
+    has_unread_logs: bool = False,
+) -> Json:
+    """By tool, the shares take the place of the rows."""
+    cost = cost_of(entries, by, prices, period, has_unread_logs=has_unread_logs)
+    shares = to_json(tools_of(entries, prices, period)) if by == BY_TOOL else {}
+    return {**to_json(cost), **shares, "by": ",".join(by)}
+
+
+def cost_of(
+    entries: Sequence[Entry],
+    by: Sequence[str],
+    prices: PriceTable,
+    period: Period,
+    *,
+    has_unread_logs: bool = False,
+) -> Cost:
+    by = ("agent",) if by == BY_TOOL else by
+    total, days = Sum(incomplete=has_unread_logs), defaultdict[str, float](float)
+    groups, alone = defaultdict[tuple[str, ...], Sum](Sum), defaultdict[str, dict[str, Sum]](dict)
+    misses, salvaged, unpriced = list[PricedMiss](), list[str](), Counter[tuple[str | None, str]]()
+    roots, name_of = _roots(entries), cache(period.name)
+    for entry, bill in ask(entries, bill_query(prices), period.bounds):
+        root, is_short = roots[entry.summary.path], entry.summary.may_be_short
+        fixed = {
+            "session": root.header.id,
+            "project": root.header.cwd or "(none)",
+            "agent": root.header.agent,
+        }
+        misses = dearest([*misses, *bill.misses]) if bill.misses else misses
+        salvaged += [entry.header.id] * is_short
+        total.incomplete |= is_short
+        for line in bill.lines:
+            names = fixed | {"model": line.model, "provider": line.provider or "(unknown)"}
+            group = tuple([names.get(unit) or name_of(unit, line.time) for unit in by])
+            groups[group].add(line, incomplete=is_short)
+            total.add(line)
+            days[name_of("day", line.time)] += line.usd or 0
+            if root.header is not entry.header:
+                child = alone[root.header.id].setdefault(entry.header.id, Sum())
+                child.add(line, incomplete=is_short)
+            if line.usd is None:
+                unpriced[line.provider, line.model] += line.tally.calls
+    return Cost(
+        total.row({}),
+        _rows(groups, by, {entry.header.id: entry for entry in entries}, alone),
+        dict(sorted(days.items())),
+        [Unpriced(*route, calls) for route, calls in unpriced.most_common()],
+        sorted({model for _, model in unpriced}),
+        misses,
+        salvaged,
+        not total.assumed_for,
+    )
+
+
+def total_of(
+    entries: Sequence[Entry], prices: PriceTable, period: Period, *, has_unread_logs: bool = False
+) -> CostRow:
+    total = Sum(incomplete=has_unread_logs)
+    for entry, bill in ask(entries, bill_query(prices), period.bounds):
+        total.incomplete |= entry.summary.may_be_short
+        for line in bill.lines:
+            total.add(line)
+    return total.row({})
+
+
+def _rows(
+    groups: dict[tuple[str, ...], Sum],
+    by: Sequence[str],
+    entries: dict[str, Entry],
+    alone: dict[str, dict[str, Sum]],
+) -> list[CostRow]:
+    def row(keys: dict[str, str], part: Sum, children: dict[str, Sum]) -> CostRow:
+        if "session" not in keys:
+            return part.row(keys)
+        entry = entries[keys["session"]]
+        below = tuple(row({"session": name}, child, {}) for name, child in children.items())
+        return part.row(keys, entry.summary.title.title, entry.header.agent, below)
+
+    rows = [
+        row(
+            dict(zip(by, names, strict=True)), part, alone.get(names[0], {}) if len(by) == 1 else {}
+        )
+        for names, part in sorted(groups.items())
+    ]
+    dated = [unit for unit in by if unit in CALENDAR_UNITS]
+    return sorted(rows, key=lambda row: ([row.keys[unit] for unit in dated], -(row.usd or 0)))
+
+
+def _roots(entries: Sequence[Entry]) -> dict[str, Entry]:
+    """For each log's path, the session that it is billed under. A fork is billed by itself."""
+    roots: dict[str, Entry] = {}
+    for depth, entry in as_tree(
+        entries, lambda e: (e.header.id, e.header.parent if e.header.subagent else None)
+    ):
+        if depth == 0:
+            root = entry
+        roots[entry.summary.path] = root
+    return roots

@@ -1,0 +1,111 @@
+"""Bills, savings and prices: of one session with its subagents, or of all."""
+
+import asyncio
+from datetime import datetime
+
+from attrs import asdict, frozen
+from starlette.requests import Request
+
+from fold_engine.catalog.entries import Entry
+from fold_engine.catalog.queries import IN_THIS_PROCESS, ask_each
+from fold_engine.clock import now_ms
+from fold_engine.cost.budget import allowances
+from fold_engine.cost.periods import period_of
+from fold_engine.cost.prices import PriceTable
+from fold_engine.cost.prices.file import add_price, own_prices, remove_price, spelling
+from fold_engine.cost.report import BY_TOOL, bill_document, cost_of, grouping, tools_of
+from fold_engine.dashboard.web import apart, body_of, hub_of, json_route, session_of
+from fold_engine.reports.savings import Saving, saving_query, total_of
+from fold_engine.runtime.codec import to_json
+from fold_projections.core.jsontext import Json
+
+
+@frozen
+class Spelled:
+    price: str
+
+
+@frozen
+class Price:
+    model: str
+    cache_hit: float
+    cache_miss: float
+    output: float
+    provider: str | None = None
+
+
+async def cost(request: Request) -> Json:
+    """`keys` names the very log that is billed for each session."""
+    hub, query, now = hub_of(request), request.query_params, now_ms()
+    (prices, unit), settings = hub.money(), hub.settings.required()
+    entries, by = await entries_for(request), grouping(query.get("by") or "day")
+    period = period_of(query.get("since"), query.get("until"), query.get("zone"), now)
+    everything = hub.counted(hub.index.sessions)
+    unread = [s.path for s in hub.index.sessions if not (s.entry or s.is_loading)]
+    is_short = bool(unread) and "id" not in request.path_params
+
+    def bill() -> Json:
+        return {
+            **bill_document(entries, by, prices, period, has_unread_logs=is_short),
+            "models": to_json(cost_of(entries, ["model"], prices, period).rows),
+            "budget": to_json(allowances(everything, unread, prices, settings, period.zone, now)),
+        }
+
+    if by == BY_TOOL:  # Slow the first time, and then in the cache.
+        await apart(hub.reporting, tools_of, entries, prices, period)
+    keys = {s.path: hub.index.key_of(s) for s in hub.index.sessions}
+    return await asyncio.to_thread(bill) | {
+        "titles": {entry.header.id: entry.summary.title.title for entry in entries},
+        "keys": {entry.header.id: keys.get(entry.path) for entry in entries},
+        "zone": str(period.zone or datetime.now().astimezone().tzname()),
+        "currency": unit,
+    }
+
+
+async def savings(request: Request) -> Json:
+    hub = hub_of(request)
+    prices, unit = hub.money()
+    total = await apart(hub.reporting, _total_saving, prices, await entries_for(request))
+    return {**to_json(total), "summary": str(total.summary(unit))}
+
+
+async def price(request: Request) -> Json:
+    given = asdict(await body_of(request, Price))
+    entry = {"models": [given.pop("model")]} | {k: v for k, v in given.items() if v is not None}
+    await asyncio.to_thread(add_price, entry)
+    return {}
+
+
+async def prices(request: Request) -> Json:
+    return {"prices": list(map(spelling, own_prices()))}
+
+
+async def unprice(request: Request) -> Json:
+    await asyncio.to_thread(remove_price, (await body_of(request, Spelled)).price)
+    return {}
+
+
+async def entries_for(request: Request) -> list[Entry]:
+    """Of all sessions, or of the one that the route names with its subagents."""
+    hub = hub_of(request)
+    if "id" not in request.path_params:
+        await hub.loaded.wait()
+        return hub.counted(hub.index.sessions)
+    await hub.open(session := session_of(request), replay=False)
+    return hub.counted(hub.index.family(session))
+
+
+def _total_saving(prices: PriceTable, entries: list[Entry]) -> Saving:
+    found = ask_each(entries, saving_query(prices), IN_THIS_PROCESS)
+    return total_of([done.value for _, done in found if done.value and not done.value.is_nothing])
+
+
+ROUTES = [
+    json_route("GET", "/api/cost", cost),
+    json_route("GET", "/api/savings", savings),
+    json_route("GET", "/api/sessions/{id}/cost", cost),
+    json_route("GET", "/api/sessions/{id}/savings", savings),
+    json_route("GET", "/api/prices", prices),
+    json_route("POST", "/api/prices", price),
+    json_route("POST", "/api/prices/remove", unprice),
+]

@@ -1,0 +1,122 @@
+"""Search, and the memory page."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+from starlette.requests import Request
+
+from fold_engine.actions.memory_extraction import draw_memories
+from fold_engine.dashboard.hub import Hub
+from fold_engine.dashboard.web import (
+    apart,
+    body_of,
+    hub_of,
+    json_route,
+    number,
+    session_named,
+    session_of,
+)
+from fold_engine.recall import journal
+from fold_engine.recall.extraction import projects_at
+from fold_engine.recall.search import Hit, Scope, search
+from fold_engine.runtime.codec import to_json
+from fold_engine.settings.definition import Memory
+from fold_projections.core.jsontext import Json
+from fold_projections.memory import Kind
+
+_PAGE_HITS = 20
+
+
+@frozen
+class Written:
+    """`was` is the entry as its editor first showed it."""
+
+    text: str
+    kind: Kind = "fact"
+    was: tuple[Kind, str] | None = None
+
+
+class _StillIndexing(Exception):
+    """Holds the bytes that are indexed, and all that are to be."""
+
+
+async def recall(request: Request) -> Json:
+    """With `indexed`, a share under 1, there are no hits yet: ask again."""
+    hub, query = hub_of(request), request.query_params
+    sessions = [session_named(request, query["session"])] if query.get("session") else hub.sessions
+    chosen = [s for s in sessions if query.get("project", "") in ("", s.header.cwd)]
+    options = {
+        "skip": _PAGE_HITS * max(0, (number(request, "page") or 1) - 1),
+        "everything": "all" in query,
+        "kind": query.get("kind") or None,
+    }
+    logs = {session.path: session.header.cwd for session in chosen}
+    work = partial(_search, query.get("q", ""), logs, hub.settings.current().memory, options)
+    try:
+        hits = await apart(hub.searching, work)
+    except _StillIndexing as progress:
+        return {"hits": [], "indexed": min(progress.args[0] / max(progress.args[1], 1), 0.99)}
+    return {
+        "hits": [to_json(hit) | _origin(hub, hit) for hit in hits[:_PAGE_HITS]],
+        "has_more": len(hits) > _PAGE_HITS,
+        "indexed": 1,
+    }
+
+
+async def entries(request: Request) -> Json:
+    return {"entries": to_json(list(journal.read().entries.values()))}
+
+
+async def add(request: Request) -> Json:
+    written = await body_of(request, Written)
+    added = await asyncio.to_thread(journal.add, [journal.new_entry(written.kind, written.text)])
+    return await entries(request) | {"added": len(added)}
+
+
+async def edit(request: Request) -> Json:
+    new, name = await body_of(request, Written), request.path_params["name"]
+    await asyncio.to_thread(journal.edit, name, new.text, new.kind, based_on=new.was)
+    return await entries(request)
+
+
+async def forget(request: Request) -> Json:
+    await asyncio.to_thread(journal.forget, [request.path_params["name"]])
+    return await entries(request)
+
+
+async def draw(request: Request) -> Json:
+    settings, log = hub_of(request).settings.current(), session_of(request).path
+    return {"added": len(await asyncio.to_thread(draw_memories, log, settings))}
+
+
+def _search(
+    words: str, logs: dict[Path, str | None], memory: Memory, options: dict[str, Any]
+) -> Sequence[Hit]:
+    """Gives way after a moment's indexing, so that the page can show how far that is."""
+
+    def give_way(done: int, total: int) -> None:
+        raise _StillIndexing(done, total)
+
+    scope = Scope(list(logs), projects_at(*logs.values()), memory)
+    return search(words, scope, limit=_PAGE_HITS + 1, watch=give_way, **options)
+
+
+def _origin(hub: Hub, hit: Hit) -> Json:
+    found = hub.index.at(hit.path) or hub.index.find(hit.session or "")
+    if found is None:
+        return {}
+    return {"key": hub.index.key_of(found), "title": found.listed.title, "cwd": found.header.cwd}
+
+
+ROUTES = [
+    json_route("GET", "/api/recall", recall),
+    json_route("GET", "/api/memory", entries),
+    json_route("POST", "/api/memory", add),
+    json_route("PUT", "/api/memory/{name}", edit),
+    json_route("DELETE", "/api/memory/{name}", forget),
+    json_route("POST", "/api/sessions/{id}/memories", draw),
+]

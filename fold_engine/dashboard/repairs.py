@@ -1,0 +1,68 @@
+"""Why a session will not open, its repair, and the undoing of that."""
+
+from pathlib import Path
+
+from attrs import frozen
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from fold_engine.actions.repair import Outcome, repair
+from fold_engine.actions.repair_undo import latest_repairs, undo
+from fold_engine.dashboard.auditor import judge_places
+from fold_engine.dashboard.web import apart, body_of, hub_of, json_route, session_of
+from fold_engine.errors import Refused
+from fold_engine.runtime.codec import to_json
+from fold_engine.wording import note
+from fold_projections.core.jsontext import Json
+
+
+@frozen
+class Asked:
+    """`previewed` is the preview's `mark`. Without it nothing is written."""
+
+    undo: bool = False
+    previewed: str | None = None
+
+
+async def audit(request: Request) -> Json:
+    """`blocked_by` is the served session whose file stops this one."""
+    hub, session = hub_of(request), session_of(request)
+    known = session.audit
+    await session.run_audit()
+    await judge_places([session], hub.changed)
+    if (report := session.verdict) is None:
+        raise HTTPException(404, str(note("no-such-session")))
+    if session.audit is not known:
+        session.changed.send()
+        hub.changed.send()
+    blockers = (hub.index.at(finding.advice.values.get("path")) for finding in report.findings)
+    return {
+        **to_json(report),
+        "blocked_by": next((hub.index.key_of(other) for other in blockers if other), None),
+        "can_undo": bool(latest_repairs([session.path])),
+    }
+
+
+async def mend(request: Request) -> Json:
+    """`key` is where the session is then found: a repair may move it, or find its real id."""
+    asked, hub, session = await body_of(request, Asked), hub_of(request), session_of(request)
+    mark = session.fingerprint()
+    apply = asked.previewed is not None and asked.previewed == mark
+    outcome = await apart(hub.reporting, _outcome, session.path, asked.undo, apply)
+    if apply:
+        hub.rescan()
+        if moved := hub.index.at(outcome.result) or hub.index.find(session.header.id):
+            await hub.open(session := moved)
+    return {**to_json(outcome), "mark": mark, "key": hub.index.key_of(session)}
+
+
+def _outcome(log: Path, is_undo: bool, apply: bool) -> Outcome:
+    if not (outcomes := (undo if is_undo else repair)([log], apply=apply)):
+        raise Refused(note("nothing-to-undo"))
+    return outcomes[0]
+
+
+ROUTES = [
+    json_route("GET", "/api/sessions/{id}/audit", audit),
+    json_route("POST", "/api/sessions/{id}/repair", mend),
+]

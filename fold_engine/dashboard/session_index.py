@@ -1,0 +1,91 @@
+"""The served sessions: which files they are, what each is called, and whose subagent it is."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from attrs import frozen
+
+from fold_engine.catalog.copies import length_of
+from fold_engine.dashboard.followed import FollowedSession
+from fold_engine.formats.archive import container
+from fold_engine.formats.discovery import Roots
+from fold_engine.formats.homes import Agents
+from fold_engine.formats.walk import current_log, logs_under, session_roots
+
+
+class Served:
+    """Folders, or one log. Nothing outside them is ever listed."""
+
+    def __init__(self, roots: Roots) -> None:
+        self.first = next(iter(roots)).resolve()
+        self.is_one_log = not self.first.is_dir()
+        self._folders: dict[Path, Agents] = {
+            folder.resolve(): agents
+            for root, agents in roots.items()
+            for folder in session_roots(root, agents)
+        }
+        homes = [root.resolve() for root in roots]
+        # A home whose sessions have no folder yet is watched whole.
+        folders = [folder for folder in self._folders if folder.is_dir()]
+        folders += [home for home in homes if not any(f.is_relative_to(home) for f in folders)]
+        self.watched = [container(self.first).parent] if self.is_one_log else folders
+
+    def logs(self, under: Path | None = None) -> list[Path]:
+        if self.is_one_log:
+            return [log] if container(log := current_log(self.first)).exists() else []
+        logs = []
+        for folder, agents in self._folders.items():
+            if under is None or folder.is_relative_to(under):
+                logs += logs_under(folder, agents)
+            elif under.is_relative_to(folder):
+                logs += logs_under(under, agents)
+        return logs
+
+
+@frozen(slots=False)
+class SessionIndex:
+    """Made anew whenever a session comes or goes."""
+
+    sessions: tuple[FollowedSession, ...]
+
+    def key_of(self, session: FollowedSession) -> str:
+        name = session.header.id
+        return f"{name}~{session.mark}" if len(self._by_id.get(name, ())) > 1 else name
+
+    def find(self, key: str) -> FollowedSession | None:
+        """A bare id means the longest copy. It is only compared, and never part of a path."""
+        if copies := self._by_id.get(key):
+            return max(copies, key=lambda copy: length_of(copy.entry) if copy.entry else ())
+        name, _, mark = key.rpartition("~")
+        return next((copy for copy in self._by_id.get(name, ()) if copy.mark == mark), None)
+
+    def at(self, path: str | None) -> FollowedSession | None:
+        return next((session for session in self.sessions if str(session.path) == path), None)
+
+    def family(self, session: FollowedSession) -> Iterator[FollowedSession]:
+        """The session, its subagents, and theirs."""
+        seen = {session.header.id}
+        born: Iterable[FollowedSession] = [session]
+        while born:
+            yield from born
+            children = (
+                c for p in born for c in self._by_parent.get((p.header.agent, p.header.id), ())
+            )
+            born = [child for child in children if child.header.id not in seen]
+            seen.update(child.header.id for child in born)
+
+    @cached_property
+    def _by_id(self) -> dict[str, list[FollowedSession]]:
+        found: dict[str, list[FollowedSession]] = {}
+        for session in self.sessions:
+            found.setdefault(session.header.id, []).append(session)
+        return found
+
+    @cached_property
+    def _by_parent(self) -> dict[tuple[str, str | None], list[FollowedSession]]:
+        found: dict[tuple[str, str | None], list[FollowedSession]] = {}
+        for session in self.sessions:
+            if session.header.subagent:
+                found.setdefault((session.header.agent, session.header.parent), []).append(session)
+        return found

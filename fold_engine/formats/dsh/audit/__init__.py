@@ -1,6 +1,0 @@
-"""Why a session will not open: a strict reading of every byte, by the rules of its own host."""
-
-from fold_engine.formats.dsh.audit.judge import validate, validate_log
-from fold_engine.formats.dsh.audit.validator import Validator
-
-__all__ = ["Validator", "validate", "validate_log"]

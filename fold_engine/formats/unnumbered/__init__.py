@@ -1,6 +1,0 @@
-"""Reading a JSON Lines log that has no seqs and may spread one event over several lines.
-
-Each line takes ten seqs, or a multiple, decided by that line alone. So seqs never shift as the file
-grows, and a lookup needs no state. Lines are gathered into groups, and a group is told as events
-once the next has begun. The last group is told too, and told again when more has been written.
-"""

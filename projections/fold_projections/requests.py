@@ -1,0 +1,123 @@
+"""A row for each request: what it held, and what had entered and left since the one before."""
+
+from attrs import evolve
+
+from fold_projections.core.contract import Projection
+from fold_projections.core.events import (
+    Answer,
+    Attempt,
+    Event,
+    Header,
+    Message,
+    Rollback,
+    ToolResult,
+    Usage,
+)
+from fold_projections.core.nodes import Category, composition
+from fold_projections.core.values import record
+
+
+@record
+class Item:
+    """A message that entered. Of an answer's `tokens`, some are `reasoning` and some `calls`."""
+
+    seq: int
+    category: Category
+    tokens: int
+    tool: str | None = None
+    is_rewrite: bool = False
+    reasoning: int = 0
+    calls: int = 0
+
+
+@record
+class Request:
+    """`digest` changes with the system prompt or the tools. `tools` are those that it called."""
+
+    seq: int
+    time: int
+    turn: int
+    step: int
+    model: str | None
+    provider: str | None
+    usage: Usage | None
+    composition: dict[str, int]
+    header_tokens: int
+    digest: int
+    tools: list[str]
+    entered: tuple[Item, ...]
+    left: tuple[int, ...]
+
+
+@record
+class Changes:
+    entered: tuple[Item, ...] = ()
+    left: tuple[int, ...] = ()
+
+
+@record
+class Step:
+    """A model call, whether it gave an answer or not."""
+
+    seq: int
+    turn: int
+    step: int
+    is_answer: bool
+
+
+def init(header: Header, settings: None) -> Changes:
+    return Changes()
+
+
+def apply(state: Changes, event: Event) -> Changes:
+    if isinstance(event, Answer):
+        item = Item(
+            event.seq, "assistant", event.tokens, None, False,
+            event.reasoning_tokens, event.call_tokens,
+        )  # fmt: skip
+        return Changes((*state.entered, item), state.left) if event.copy else Changes((item,))
+    assert isinstance(event, Message | Rollback)
+    if removed := event.removed:
+        gone = {node.seq for node in removed}
+        kept = tuple(item for item in state.entered if item.seq not in gone)
+        state = Changes(kept, (*state.left, *(node.seq for node in removed)))
+    if isinstance(event, Rollback):
+        back = (Item(n.seq, n.category, n.tokens, n.tool, True) for n in event.restored)
+        return evolve(state, entered=(*state.entered, *back))
+    tool = None
+    if isinstance(event, ToolResult):
+        tool = removed[0].tool if removed else event.surface.calls.get(event.call_id, (None,))[0]
+    item = Item(event.seq, event.category, event.tokens, tool, bool(removed or event.copy))
+    return Changes((*state.entered, item), state.left)
+
+
+def emit(state: Changes, event: Event) -> list[Request]:
+    if not isinstance(event, Answer) or event.copy:
+        return []
+    route = event.surface.route
+    request = Request(
+        event.seq, event.time, event.turn, event.step, event.model or route.model, route.provider,
+        event.usage, composition(event.surface.tokens, route),
+        route.system_tokens + route.tools_tokens, route.digest,
+        [tool for tool, _ in event.calls.values()], state.entered, state.left,
+    )  # fmt: skip
+    return [request]
+
+
+def _emit_step(state: None, event: Event) -> list[Step]:
+    assert isinstance(event, Answer | Attempt)
+    return [Step(event.seq, event.turn, event.step, isinstance(event, Answer))]
+
+
+REQUESTS: Projection[Changes, Changes] = Projection(
+    name="requests",
+    state=Changes,
+    reads=(Message, Rollback),
+    init=init,
+    apply=apply,
+    emit=emit,
+    row=Request,
+)
+STEPS: Projection[None, None] = Projection(
+    name="steps", reads=(Answer, Attempt), emit=_emit_step, row=Step
+)

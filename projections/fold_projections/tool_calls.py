@@ -1,0 +1,94 @@
+"""A row for each tool call, once its result is in: the outcome and the size, but no text."""
+
+from zlib import crc32
+
+from attrs import evolve
+
+from fold_projections.core.bodies import PREVIEW_CHARS
+from fold_projections.core.contract import Projection
+from fold_projections.core.events import Event, Header, ToolCall, ToolResult, TurnEnd
+from fold_projections.core.values import record
+from fold_projections.secrets import masked
+from fold_projections.tools import command_of
+
+
+@record
+class ToolRun:
+    """`command` is masked and cut short. Calls with the same arguments have the same `digest`.
+
+    The fields from `result_seq` on are None for a call that got no result.
+    """
+
+    seq: int
+    time: int
+    turn: int
+    step: int
+    tool: str
+    command: str
+    digest: int
+    result_seq: int | None = None
+    duration_ms: int | None = None
+    error: bool | None = None
+    result_chars: int | None = None
+    estimated_tokens: int | None = None
+
+
+Waiting = dict[str, ToolRun]  # By call id.
+
+
+def init(header: Header, settings: None) -> Waiting:
+    return {}
+
+
+def apply(state: Waiting, event: Event) -> Waiting:
+    if isinstance(event, ToolCall):
+        return state if event.surface.copying else state | {event.call_id: _started(event)}
+    if isinstance(event, ToolResult):
+        if event.replaces or event.call_id not in state:
+            return state
+        return {name: run for name, run in state.items() if name != event.call_id}
+    return {} if state else state
+
+
+def emit(state: Waiting, event: Event) -> list[ToolRun]:
+    if isinstance(event, TurnEnd):
+        return pending(state)
+    if not isinstance(event, ToolResult) or event.replaces or event.call_id not in state:
+        return []
+    run = state[event.call_id]
+    finished = evolve(
+        run,
+        result_seq=event.seq,
+        duration_ms=max(0, event.time - run.time),
+        error=event.error,
+        result_chars=event.chars,
+        estimated_tokens=event.tokens,
+    )
+    return [finished]
+
+
+def pending(state: Waiting) -> list[ToolRun]:
+    return list(state.values())
+
+
+def preview_of(arguments: str) -> str:
+    """Masked before it is cut, since half a secret is not recognised."""
+    return masked(command_of(arguments, 4 * PREVIEW_CHARS))[:PREVIEW_CHARS]
+
+
+def _started(call: ToolCall) -> ToolRun:
+    digest = crc32(call.arguments.encode(errors="replace"))
+    place = (call.seq, call.time, call.turn, call.step)
+    return ToolRun(*place, call.name, preview_of(call.arguments), digest)
+
+
+TOOL_CALLS: Projection[Waiting, Waiting] = Projection(
+    name="tool_calls",
+    state=Waiting,
+    reads=(ToolCall, ToolResult, TurnEnd),
+    init=init,
+    apply=apply,
+    emit=emit,
+    pending=pending,
+    row=ToolRun,
+)
