@@ -5,14 +5,15 @@ from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fold_engine.catalog.gathering import Gathered, gather, logs_with_subagents
+from fold_engine.catalog.copies import unnamed_parents
+from fold_engine.catalog.gathering import Gathered, Selection, gather, selected, selected_for_a_bill
 from fold_engine.catalog.listing import listed
 from fold_engine.catalog.loading import Wanted
 from fold_engine.catalog.queries import with_rows
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.discovery import find_log
-from fold_engine.formats.homes import agents_named
+from fold_engine.formats.homes import Agents, agents_named
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.context import Context, chosen_seq, context_of
 from fold_engine.runtime.registry import select
@@ -33,7 +34,9 @@ def replay(
 
     `projections` defaults to the standard five. `at` stops after the event with that seq.
     """
-    return replay_log(find_log(session), select(load_settings(), projections), at, cache=cache)
+    return replay_log(
+        find_log(session, _agents()), select(load_settings(), projections), at, cache=cache
+    )
 
 
 def watch(
@@ -42,7 +45,7 @@ def watch(
     """As `replay`, and then again each time that a view changes, until the session is deleted."""
     from fold_engine.runtime.follow import follow
 
-    return follow(find_log(session), select(load_settings(), projections))
+    return follow(find_log(session, _agents()), select(load_settings(), projections))
 
 
 def context(
@@ -54,7 +57,7 @@ def context(
     cache: bool = True,
 ) -> Context:
     """What the model sees now, after seq `at`, or in a turn's step (the first by default)."""
-    path = find_log(session)
+    path = find_log(session, _agents())
     result = replay_log(path, (), chosen_seq(path, at, turn, step, cache=cache), cache=cache)
     return context_of(result)
 
@@ -74,7 +77,9 @@ def rows(
     """
     if projection.emit is None:
         raise FoldEngineError(f"{projection.name} emits no rows. Give it an `emit` function.")
-    found = _gathered(paths, agent, Wanted(rows_of=[projection]), Workers(jobs, cluster))
+    found = _gathered(
+        selected(paths, _agents(agent)), Wanted(rows_of=[projection]), Workers(jobs, cluster)
+    )
     for entry in with_rows(found.entries, projection):
         for seq, row, counts in entry.marked_rows(projection):
             if counts or inherited:
@@ -90,8 +95,10 @@ def sessions(
     cluster: str | None = None,
 ) -> list[dict[str, Any]]:
     """As `fold-engine sessions --json` lists them, newest first, less stale copies."""
-    found = _gathered(paths, agent, Wanted(), Workers(jobs, cluster))
-    return [to_json(row) for row in sorted(map(listed, found.entries), key=lambda r: -r.active_at)]
+    found = _gathered(selected(paths, _agents(agent)), Wanted(), Workers(jobs, cluster))
+    parents = unnamed_parents(found.entries)
+    rows = (listed(entry, parents.get(entry.summary.path)) for entry in found.entries)
+    return [to_json(row) for row in sorted(rows, key=lambda row: -row.active_at)]
 
 
 def bill(
@@ -111,15 +118,18 @@ def bill(
 
     prices, keys = load_prices(), grouping(by)
     period, workers = period_of(since, until, timezone, now_ms()), Workers(jobs, cluster)
-    found = _gathered(paths, agent, Wanted(queries_for(keys, prices)), workers)
+    found = _gathered(
+        selected_for_a_bill(paths, _agents(agent)), Wanted(queries_for(keys, prices)), workers
+    )
     return bill_document(found.entries, keys, prices, period, has_unread_logs=bool(found.unread))
 
 
-def _gathered(
-    paths: Sequence[str | Path], agent: str | None, wanted: Wanted, workers: Workers
-) -> Gathered:
-    agents = agents_named(agent or load_settings().logs.agent)
-    found = gather(logs_with_subagents(paths, agents), wanted, workers)
+def _agents(agent: str | None = None) -> Agents:
+    return agents_named(agent or load_settings().logs.agent)
+
+
+def _gathered(selection: Selection, wanted: Wanted, workers: Workers) -> Gathered:
+    found = gather(selection, wanted, workers)
     for warning in found.warnings:
         logging.getLogger("fold_engine").warning("%s", warning)
     return found

@@ -38,6 +38,11 @@ def search_index_path() -> Path:
     return cache_home() / "recall.sqlite3"
 
 
+def history_folder() -> Path:
+    """The usage of sessions, kept for when their logs are gone."""
+    return data_home() / "history"
+
+
 def handoffs_folder() -> Path:
     """How each session's latest handoff is going."""
     return cache_home() / "handoffs"

@@ -6,6 +6,8 @@
 | `recall.sqlite3` | The words of each message | The same |
 | `spill/` | Folded originals | Nothing: a seq names one text |
 | `handoffs/` | How a handoff is going | The next one |
+
+The usage history is the user's own, and stays until they say otherwise.
 """
 
 import shutil

@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+from functools import cache
 
 # Before any record class is made. Set it empty to test with records unfrozen, as shipped.
 os.environ.setdefault("FOLD_ENGINE_FREEZE", "1")
@@ -64,6 +65,20 @@ def recorded(tmp_path_factory):
     from tests.support.host import record_long_session
 
     return record_long_session(tmp_path_factory.mktemp("recorded"))
+
+
+@pytest.fixture(scope="session")
+def recordings(tmp_path_factory):
+    """Gives the folder and the runs of a scenario of the real Claude Code or Codex."""
+    from tests.support.agents import scenarios
+    from tests.support.agents.rig import isolated
+
+    @cache
+    def record(name):
+        folder = tmp_path_factory.mktemp(name)
+        return folder, isolated(getattr(scenarios, name), folder)
+
+    return record
 
 
 @pytest.fixture(scope="module")

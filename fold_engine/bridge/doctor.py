@@ -23,7 +23,8 @@ from fold_engine.errors import FoldEngineError
 from fold_engine.files import make_private_folder, read_text
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.dsh.patch import BadPatch, our_row, patch_files
-from fold_engine.places import cache_home
+from fold_engine.formats.homes import homes_of
+from fold_engine.places import cache_home, history_folder
 from fold_engine.recall import journal
 from fold_engine.settings import load_settings
 from fold_engine.stores import forget_deleted
@@ -59,6 +60,7 @@ def examine(home: Path) -> Iterator[Check]:
         "settings": _settings,
         "cache": _cache,
         "repairs": _repairs,
+        "history": _history,
         "other plugins": _rivals,
     }
     for name, check in checks.items():
@@ -164,6 +166,20 @@ def _repairs(home: Path) -> tuple[Verdict, str]:
         f"these hold originals of deleted sessions; `fold-engine repair --prune --apply` "
         f"deletes them:{listed}"
     )
+
+
+def _history(home: Path) -> tuple[Verdict, str]:
+    detail = (
+        f"the usage of {plural(len(list(history_folder().glob('*/*.usage'))), 'session')} is kept"
+    )
+    if not load_settings().logs.keep_history:
+        detail = "logs.keep_history is off, so a bill shrinks when a log is deleted"
+    if any(map(Path.is_dir, homes_of("claude"))):
+        detail += (
+            ". Claude Code deletes conversations after 30 days; to keep those too, raise "
+            "cleanupPeriodDays in its settings.json"
+        )
+    return "ok", detail
 
 
 def _rivals(home: Path) -> tuple[Verdict, str]:

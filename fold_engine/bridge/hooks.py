@@ -14,7 +14,8 @@ from fold_engine.bridge.commands import as_one_line, chat_command, run_command
 from fold_engine.bridge.live import Live
 from fold_engine.bridge.tools import call_tool
 from fold_engine.errors import FoldEngineError
-from fold_engine.formats.dsh.layout import dsh_home, log_in_home
+from fold_engine.formats.dsh.layout import log_in_home
+from fold_engine.formats.homes import dsh_home
 from fold_engine.policies import compact, fold, truncate
 from fold_engine.policies.policy import FOLDING, chosen_policies, policies_of_a_step
 from fold_engine.recall import extraction, injection

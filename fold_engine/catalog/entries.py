@@ -51,7 +51,7 @@ class Entry:
     def marked_rows(self, projection: AnyProjection) -> Iterator[tuple[int, Any, bool]]:
         """All, each with the seq of its event and whether it counts."""
         is_cut = self.period != ALL_TIME
-        for seq, is_copy, row in decoded(projection, self._stored_rows(projection)):
+        for seq, is_copy, row in decoded(projection, self.stored_rows_of(projection)):
             counts = not is_copy and self.owns(seq)
             yield seq, row, counts and (not is_cut or self.covers(row.time))
 
@@ -63,7 +63,7 @@ class Entry:
         time = min(max(time, self.summary.first_time), self.summary.last_time)
         return self.period[0] <= time < self.period[1]
 
-    def _stored_rows(self, projection: AnyProjection) -> bytes:
+    def stored_rows_of(self, projection: AnyProjection) -> bytes:
         name = rows_name(projection)
         if (data := self.stored.get(name)) is None:
             (stamped,) = cache.read([cache.key_of(self.path, name)])

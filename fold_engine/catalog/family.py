@@ -1,11 +1,14 @@
-"""A session's subagents, and theirs, wherever they lie."""
+"""A session's subagents and theirs, and the logs that it may have copied, wherever they lie."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
+from fold_engine.agents import DSH
+from fold_engine.catalog import history
 from fold_engine.catalog.loading import headers_of
 from fold_engine.formats.discovery import possible_subagents, read_header
+from fold_engine.formats.homes import homes_of
 from fold_projections.core.events import Header
 
 T = TypeVar("T")
@@ -27,3 +30,34 @@ def descendants(root: Header, others: Mapping[T, Header]) -> Iterator[T]:
     while born := [key for key, header in waiting.items() if header.parent in parents]:
         parents = {waiting.pop(key).id for key in born}
         yield from born
+
+
+def originals_of(log: Path) -> list[Path]:
+    """The other logs that may hold its first calls too. DSH marks what a fork inherits."""
+    if not (own := read_header(log)) or own.agent == DSH:
+        return []
+    others = headers_of(
+        [other for other in possible_subagents(log, own) if other != log.absolute()]
+    )
+    parents, line = {header.id: header.parent for header in others.values()}, set[str]()
+    parent = own.parent
+    while parent and parent not in line:
+        line.add(parent)
+        parent = parents.get(parent)
+    return [
+        path
+        for path, other in others.items()
+        if other.id in line
+        or (other.parent in line and other.created_at <= own.created_at)
+        or (own.forked and not other.subagent and other.created_at <= own.created_at)
+        or other.created_at == own.created_at
+    ]
+
+
+def gone_originals(log: Path) -> list[Path]:
+    """As `originals_of`, among the sessions that only the usage history still has."""
+    if not (own := read_header(log)) or own.agent == DSH or not (own.parent or own.forked):
+        return []
+    present = headers_of(possible_subagents(log, own)).values()
+    kept = headers_of(history.gone(homes_of(own.agent), present))
+    return [file for file, other in kept.items() if other.id == own.parent or other.cwd == own.cwd]

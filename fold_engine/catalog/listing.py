@@ -6,9 +6,12 @@ from typing import TypeVar
 
 from attrs import evolve, frozen
 
+from fold_engine.catalog import history
+from fold_engine.catalog.copies import unnamed_parents
 from fold_engine.catalog.entries import Entry
 from fold_engine.catalog.loading import Wanted, load
 from fold_engine.formats.discovery import read_header
+from fold_engine.runtime.projection_group import Progress
 from fold_engine.runtime.workers import Outcome, Workers
 from fold_engine.wording import Note, note
 from fold_projections.core.events import Header
@@ -39,9 +42,10 @@ class Listed:
     error: Note | None = None
 
 
-def listed(entry: Entry) -> Listed:
+def listed(entry: Entry, parent: str | None = None) -> Listed:
     s = entry.summary
     row = unread(s.path, s.header, s.damage, s.title.active_at, s.title.title)
+    row = evolve(row, parent=parent) if parent and parent != s.header.id else row
     if s.damage:
         return row
     return evolve(row, running=s.title.running, tokens=s.tokens, gauge=s.gauge, window=s.window)
@@ -60,18 +64,23 @@ def unread(
     )  # fmt: skip
 
 
-def listings(logs: Sequence[Path], workers: Workers) -> Iterator[Outcome[Listed]]:
+def listings(
+    logs: Sequence[Path], workers: Workers, progress: Progress
+) -> Iterator[Outcome[Listed]]:
     """A log that has a header is listed, however damaged."""
-    for read in load(logs, Wanted(), workers):
+    entries = []
+    for done, read in enumerate(load(logs, Wanted(), workers), 1):
+        progress(done, len(logs))
         if read.value:
-            yield Outcome(read.path, listed(read.value))
+            entries.append(read.value)
         else:
             header, why = read_header(read.path), note("verbatim", text=read.error)
-            yield Outcome(
-                read.path,
-                unread(str(read.path.absolute()), header, why) if header else None,
-                read.error,
-            )
+            row = unread(str(read.path.absolute()), header, why) if header else None
+            yield Outcome(read.path, row, read.error)
+    history.record(entries)
+    parents = unnamed_parents(entries)
+    for entry in entries:
+        yield Outcome(entry, listed(entry, parents.get(entry.summary.path)))
 
 
 def as_tree(

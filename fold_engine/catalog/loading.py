@@ -6,10 +6,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
+from fold_engine.agents import AGENTS
 from fold_engine.catalog.entries import Entry, Query, rows_name, stamped, unstamped
 from fold_engine.catalog.session_summary import SUMMARISED, Summary, summarise
+from fold_engine.formats import format_named
 from fold_engine.formats.discovery import read_header
 from fold_engine.formats.logfile import Fingerprint, fingerprint
 from fold_engine.runtime import cache, codec
@@ -112,12 +114,24 @@ def replayer_of(log: Path, wanted: Wanted) -> Replayer:
 def entry_of(values: Mapping[str, bytes | None], wanted: Wanted) -> Entry | None:
     if not (data := values[_SUMMARY]):
         return None
-    summary, answers = codec.decode(data, Summary), {}
+    summary, answers = _named(codec.decode(data, Summary)), {}
     for query in wanted.queries:
         if answer := unstamped(summary, values[answer_name(query)], query.varies_with):
             answers[query.key] = codec.decode(answer, query.result)
     has_rows = all(unstamped(summary, values[name]) is not None for name in wanted.needs)
     return Entry(summary, answers) if has_rows else None
+
+
+def _named(summary: Summary) -> Summary:
+    """A name that is kept outside the log may change while the log does not."""
+    header = summary.header
+    if header.agent in AGENTS and (
+        name := format_named(header.agent).name_given_to(summary.path, header.id)
+    ):
+        from fold_projections.secrets import masked
+
+        return evolve(summary, title=evolve(summary.title, title=masked(name)))
+    return summary
 
 
 def is_current(entry: Entry, log: Path) -> bool:

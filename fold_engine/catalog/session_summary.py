@@ -31,6 +31,7 @@ class Summary:
     window: int | None
     own_from: int  # The events before this seq came from its parent.
     calls: int
+    billed_tokens: int
     first_time: int
     last_time: int
     # If other files may repeat its calls: a digest of each, and the seq where each one's lead
@@ -50,7 +51,8 @@ def summarise(replay: Replay, fingerprint: Fingerprint, charges: list[Charge]) -
     own_from = maxsize if charging.own_from is None else charging.own_from
     own = [charge for charge in charges if charge.seq >= own_from]
     keyed = own if any(charge.key for charge in own) else []
-    times = [title.active_at, *(charge.time for charge in own)]
+    times = [*(charge.time for charge in own), title.active_at]
+    times = list(filter(None, times)) or times
     if title.title:
         from fold_projections.secrets import masked
 
@@ -58,6 +60,7 @@ def summarise(replay: Replay, fingerprint: Fingerprint, charges: list[Charge]) -
     return Summary(
         str(replay.path), fingerprint, replay.header, title, replay.as_of_seq,
         surface.total, surface.gauge, surface.route.window, own_from, len(own),
+        sum(charge.usage.prompt + charge.usage.output for charge in own if charge.usage),
         min(replay.header.created_at or times[0], *times), max(times),
         "".join(map(_digest, keyed)),
         [*(charge.lead for charge in keyed), charging.lead or maxsize] if keyed else [],

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fold_engine.catalog.gathering import gather, logs_with_subagents
+from fold_engine.catalog.gathering import Selection, gather, selected_for_a_bill
 from fold_engine.catalog.loading import Wanted
 from fold_engine.cli.options import (
     agent_option,
@@ -18,7 +18,7 @@ from fold_engine.cli.output import gathered, print_json, say
 from fold_engine.clock import now_ms
 from fold_engine.cost.bill import bill_query
 from fold_engine.cost.budget import allowances
-from fold_engine.cost.periods import Period, current
+from fold_engine.cost.periods import Period
 from fold_engine.cost.prices import load_prices
 from fold_engine.cost.report import (
     BY_TOOL,
@@ -32,7 +32,7 @@ from fold_engine.cost.report import (
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats import open_log
 from fold_engine.formats.discovery import find_log, is_folder, latest, read_header, write_times
-from fold_engine.formats.homes import Agents
+from fold_engine.formats.homes import Agents, homes_of
 from fold_engine.places import typed_path
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.workers import Workers
@@ -75,16 +75,15 @@ def cost(
     unit, has_budget = settings.money.unit, settings.budget.daily or settings.budget.monthly
     if check_budget and not has_budget:
         raise FoldEngineError("No budget is set. Run `fold-engine config set budget.daily 5`.")
-    logs = logs_with_subagents(paths, agents)
-    found = gathered(logs, Wanted(queries_for(keys, table)), workers)
+    found = gathered(selected_for_a_bill(paths, agents), Wanted(queries_for(keys, table)), workers)
+    logs = found.logs
     spending = found
     if all(map(is_folder, paths)):
         forget_deleted(logs)
     elif has_budget:  # A budget is not for one session alone.
-        first_day = current("month", period.zone, now).since
-        month = [log for log, written in write_times(agents).items() if written >= first_day]
-        everything = list({log.absolute() for log in (*logs, *month)})
-        spending = gather(everything, Wanted([bill_query(table)]), workers)
+        everything = list({log.absolute() for log in (*logs, *write_times(agents))})
+        homes = [home for agent in agents for home in homes_of(agent)]
+        spending = gather(Selection(everything, (), homes), Wanted([bill_query(table)]), workers)
     budget = allowances(spending.entries, list(spending.unread), table, settings, period.zone, now)
     billed, is_short = (found.entries, keys, table, period), bool(found.unread)
     if as_json:
@@ -117,7 +116,7 @@ def statusline(session: str | None, agents: Agents, as_json: bool) -> None:
     log, window = None, None
     match given:
         case {"transcript_path": str(path)}:
-            log, agents = typed_path(path), agents if len(agents) > 1 else ["claude"]
+            log, agents = typed_path(path), agents if "claude" in agents else ["claude"]
     match given:
         case {"context_window": {"context_window_size": int(size)}}:
             window = size
@@ -131,11 +130,9 @@ def statusline(session: str | None, agents: Agents, as_json: bool) -> None:
         with open_log(log):
             pass  # Only Claude Code may name what is not a log yet.
     if (header := read_header(log)) and header.agent not in agents:
-        written = write_times([header.agent])
-    unit, status = (
-        load_settings().money.unit,
-        status_of(log, written, load_prices(), now_ms(), window),
-    )
+        written = write_times(agents := [header.agent])
+    unit, homes = load_settings().money.unit, [home for a in agents for home in homes_of(a)]
+    status = status_of(log, written, homes, load_prices(), now_ms(), window)
     if as_json:
         print_json(to_json(status))
     else:

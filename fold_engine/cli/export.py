@@ -9,6 +9,7 @@ from typing import Literal, get_args
 
 import click
 
+from fold_engine.catalog.gathering import selected
 from fold_engine.catalog.loading import Wanted
 from fold_engine.cli.options import (
     agent_option,
@@ -20,7 +21,7 @@ from fold_engine.cli.options import (
 from fold_engine.cli.output import gathered, over_logs, print_json, progress_bar, say, tell
 from fold_engine.cost.prices import load_prices
 from fold_engine.errors import FoldEngineError
-from fold_engine.formats.discovery import find_log, find_logs
+from fold_engine.formats.discovery import find_log
 from fold_engine.formats.homes import Agents
 from fold_engine.formats.synth import Recipe, Shape, temporary_log, write_log
 from fold_engine.reports.export import Format, export_log, write_tables
@@ -60,7 +61,7 @@ def export(
 ) -> None:
     """Write sessions, requests, tool calls and compactions as tables."""
     tables = Tables(load_prices(), select(load_settings(), extra) if extra else (), redact)
-    found = gathered(find_logs(*paths, agents=agents), Wanted(), workers)
+    found = gathered(selected(paths, agents, subagents=False), Wanted(), workers)
     errors = found.errors
     batches = over_logs(workers, partial(export_log, kind, tables), found.entries, errors)
     if (first := next(batches, None)) is None and found.logs:

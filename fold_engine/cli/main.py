@@ -14,7 +14,7 @@ from fold_engine.errors import FoldEngineError
 # Heading, then module, then the commands in it.
 _COMMANDS = {
     "Look": {"sessions": "sessions replay context demo", "serve": "serve watch"},
-    "Explain": {"transcript": "transcript", "cost": "cost statusline"},
+    "Explain": {"transcript": "transcript", "cost": "cost statusline", "history": "history"},
     "Mend": {"audit": "audit repair"},
     "Shrink": {
         "change": "fold folds unfold truncate compact rewind",
@@ -83,7 +83,6 @@ def cli() -> None:
     """See, audit, price and shrink the context of DeepSeek Harness sessions.
 
     SESSION is a log file, its folder, a session id or unique prefix, or `latest`. PATH is any of
-    those, or a folder to search; it defaults to $DSH_HOME, else ~/.dsh. With --agent, the logs of
-    Claude Code and Codex are read too.
+    those, or a folder to search; it defaults to the homes of DSH, Claude Code and Codex.
     """
     logging.getLogger("fold_engine").handlers = [_Warnings()]

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from fold_engine.agents import AGENTS, DSH
+from fold_engine.agents import AGENTS
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.homes import NoHome, agents_named
@@ -122,4 +122,4 @@ def _usual_agent() -> str:
     try:
         return str(load_settings().logs.agent)
     except FoldEngineError:
-        return DSH
+        return "all"

@@ -16,7 +16,7 @@ from fold_projections.core.jsontext import dumps
 
 if TYPE_CHECKING:
     from fold_engine.catalog.entries import Query
-    from fold_engine.catalog.gathering import Gathered
+    from fold_engine.catalog.gathering import Gathered, Selection
     from fold_engine.catalog.loading import Wanted
     from fold_engine.runtime.workers import Outcome, Workers
 
@@ -94,11 +94,11 @@ def readable(
                 errors.append({"path": str(outcome.path), "error": str(outcome.error)})
 
 
-def gathered(logs: Sequence[Path], wanted: "Wanted", workers: "Workers") -> "Gathered":
+def gathered(selection: "Selection", wanted: "Wanted", workers: "Workers") -> "Gathered":
     from fold_engine.catalog.gathering import gather
 
     with progress_bar("Reading logs") as progress:
-        found = gather(logs, wanted, workers, progress)
+        found = gather(selection, wanted, workers, progress)
     warn(found.warnings)
     return found
 

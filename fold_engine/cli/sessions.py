@@ -47,7 +47,9 @@ def sessions(path: str | None, agents: Agents, workers: "Workers", as_json: bool
 
     errors: list[dict[str, str]] = []
     logs = find_logs(path, agents=agents)
-    found = list(readable(listings(logs, workers), len(logs), errors))
+    with progress_bar("Reading logs") as progress:
+        rows = list(listings(logs, workers, progress))
+    found = list(readable(rows, len(logs), errors))
     forget_deleted(logs)
     warn(session.error for session in found if session.error)
     found.sort(key=lambda session: -session.active_at)

@@ -8,6 +8,7 @@ import click
 from attrs import evolve
 
 from fold_engine.catalog.entries import ALL_TIME
+from fold_engine.catalog.gathering import Selection, selected
 from fold_engine.catalog.loading import Wanted
 from fold_engine.cli.options import agent_option, json_option, prices_option, workers_options
 from fold_engine.cli.output import answers, gathered, over_logs, print_json, warn
@@ -66,7 +67,7 @@ def simulate(
     settings = load_settings()
     table = load_prices(prices)
     unit, policies = settings.money.unit, _presets(names, settings)
-    found = gathered(find_logs(*paths, agents=agents), Wanted(), workers)
+    found = gathered(selected(paths, agents, subagents=False), Wanted(), workers)
     logs = found.entries
     if model and not table.rates(model, now_ms()):
         raise FoldEngineError(
@@ -106,7 +107,7 @@ def savings(paths: tuple[str, ...], prices: Path | None, workers: Workers, as_js
     from fold_engine.reports.savings import saving_query, total_of
 
     unit, query = load_settings().money.unit, saving_query(load_prices(prices))
-    found = gathered(find_logs(*paths), Wanted(), workers)
+    found = gathered(Selection(find_logs(*paths)), Wanted(), workers)
     saved = (row for row in answers(found, query, workers, ALL_TIME) if not row.is_nothing)
     rows = sorted(saved, key=lambda row: (-(row.usd or 0), row.key))
     if as_json:

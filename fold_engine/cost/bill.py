@@ -54,7 +54,7 @@ def bill_query(prices: PriceTable) -> Query[Bill]:
 
 def quote_of(prices: PriceTable, charge: Charge) -> Quote | None:
     prompt = charge.usage.prompt if charge.usage else 0
-    return prices.quote(charge.provider, charge.model, charge.time, prompt)
+    return prices.quote(charge.provider, charge.model, charge.time, prompt, charge.terms)
 
 
 def dearest(misses: Iterable[PricedMiss]) -> list[PricedMiss]:
@@ -69,7 +69,7 @@ def _bill(prices: PriceTable, entry: Entry) -> Bill:
         assumed = bool(quote and quote.assumed)
         kind = (charge.time // QUARTER_MS * QUARTER_MS, charge.provider, charge.model, assumed)
         usd, tally = sums.get(key := (*kind, quote is not None), (0.0, NOTHING))
-        sums[key] = usd + (quote.rates.usd(usage) if quote and usage else 0), tally.plus(usage)
+        sums[key] = usd + (quote.usd(usage) if quote else 0), tally.plus(charge)
         if (miss := charge.miss) and usage:
             extra = quote.rates.extra(usage, miss.tokens) if quote else None
             place = (entry.header.id, charge.seq, charge.time)

@@ -58,7 +58,7 @@ class Priced:
 class Carrying:
     messages: list[Carried]
     requests: list[Priced]
-    other_usd: float  # Calls that were no step, such as summaries and failed attempts.
+    other_usd: float  # Calls that were no step, such as summaries, and fees for searches.
 
 
 @record
@@ -76,7 +76,7 @@ def carrying_of(
 ) -> Carrying:
     """The requests that are set `apart` pay for no message's carrying but the fixed start's."""
     charges = {charge.seq: charge for charge in entry.rows(CHARGES) if charge.usage}
-    context, priced = _Context(), []
+    context, priced, fees = _Context(), [], 0.0
     for _, request, _ in entry.marked_rows(REQUESTS):
         charge = charges.pop(request.seq, None)
         usage, quote = (
@@ -84,6 +84,7 @@ def carrying_of(
             charge and quote_of(prices, charge),
         )
         rates = quote.rates if quote else None
+        fees += quote.fee if quote else 0
         context.enter(request)
         if usage:
             again, fixed = context.send(usage, rates or _FREE, bool(charge), request.seq in apart)
@@ -92,7 +93,7 @@ def carrying_of(
                 output = usage.output * (rates or _FREE).output / 1e6
                 priced.append(Priced(request, charge, usage, rates, usd, output, again, fixed))
     others = ((quote_of(prices, charge), charge.usage) for charge in charges.values())
-    other_usd = sum(quote.rates.usd(usage) for quote, usage in others if quote)
+    other_usd = fees + sum(quote.usd(usage) for quote, usage in others if quote)
     return Carrying(context.finish(), priced, other_usd)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import frozen
 
 from fold_engine.catalog.entries import Entry, Query
+from fold_engine.catalog.history import is_gone
 from fold_engine.catalog.listing import as_tree
 from fold_engine.catalog.queries import ask
 from fold_engine.cost.bill import PricedMiss, bill_query, dearest
@@ -45,6 +46,9 @@ class Cost:
     misses: list[PricedMiss]
     salvaged: list[str]  # The sessions whose logs could be read only in part.
     lower_bound: bool
+    agents: dict[str, float]  # Each one's dollars.
+    gone_usd: float  # From the usage history, for the `gone_sessions` whose logs are gone.
+    gone_sessions: int
 
 
 def grouping(typed: str) -> tuple[str, ...]:
@@ -95,6 +99,7 @@ def cost_of(
     groups, alone = defaultdict[tuple[str, ...], Sum](Sum), defaultdict[str, dict[str, Sum]](dict)
     misses, salvaged, unpriced = list[PricedMiss](), list[str](), Counter[tuple[str | None, str]]()
     roots, name_of = _roots(entries), cache(period.name)
+    agents, gone = defaultdict[str, float](float), list[float]()
     for entry, bill in ask(entries, bill_query(prices), period.bounds):
         root, is_short = roots[entry.summary.path], entry.summary.may_be_short
         fixed = {
@@ -105,6 +110,9 @@ def cost_of(
         misses = dearest([*misses, *bill.misses]) if bill.misses else misses
         salvaged += [entry.header.id] * is_short
         total.incomplete |= is_short
+        if bill.lines:
+            agents[entry.header.agent] += (usd := sum(line.usd or 0 for line in bill.lines))
+            gone += [usd] * is_gone(entry)
         for line in bill.lines:
             names = fixed | {"model": line.model, "provider": line.provider or "(unknown)"}
             group = tuple([names.get(unit) or name_of(unit, line.time) for unit in by])
@@ -125,6 +133,9 @@ def cost_of(
         misses,
         salvaged,
         not total.assumed_for,
+        dict(sorted(agents.items())),
+        sum(gone),
+        len(gone),
     )
 
 

@@ -40,7 +40,7 @@ async def cost(request: Request) -> Json:
     (prices, unit), settings = hub.money(), hub.settings.required()
     entries, by = await entries_for(request), grouping(query.get("by") or "day")
     period = period_of(query.get("since"), query.get("until"), query.get("zone"), now)
-    everything = hub.counted(hub.index.sessions)
+    everything = hub.billed()
     unread = [s.path for s in hub.index.sessions if not (s.entry or s.is_loading)]
     is_short = bool(unread) and "id" not in request.path_params
 
@@ -90,7 +90,7 @@ async def entries_for(request: Request) -> list[Entry]:
     hub = hub_of(request)
     if "id" not in request.path_params:
         await hub.loaded.wait()
-        return hub.counted(hub.index.sessions)
+        return hub.billed()
     await hub.open(session := session_of(request), replay=False)
     return hub.counted(hub.index.family(session))
 

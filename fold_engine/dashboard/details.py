@@ -11,14 +11,14 @@ from fold_engine.actions.offline import action_on
 from fold_engine.dashboard.web import apart, hub_of, json_route, number, session_of
 from fold_engine.errors import FoldEngineError
 from fold_engine.runtime.codec import to_json
-from fold_engine.runtime.context import difference, previous_request
+from fold_engine.runtime.context import difference, hidden_by, previous_request
 from fold_engine.runtime.replay import replay_log, replay_or_salvage, source_of
 from fold_engine.simulator.presets import adoption, standard_presets
 from fold_engine.simulator.report import summarise
 from fold_engine.simulator.scenario import Scenario, simulate_log
 from fold_engine.wording import note
 from fold_projections.core.jsontext import Json
-from fold_projections.core.nodes import Node, composition
+from fold_projections.core.nodes import composition
 from fold_projections.core.tokens import OVERHEAD, json_tokens
 from fold_projections.timeline import TIMELINE
 
@@ -81,11 +81,10 @@ def _request_after(path: Path, seq: int) -> Json | None:
 
 def _message(path: Path, seq: int) -> Json:
     """One message's text, and the nodes that it hid."""
-    if not (event := source_of(replay_or_salvage(path, (), seq)).messages([seq]).get(seq)):
+    after = replay_or_salvage(path, (), seq)
+    if not (event := source_of(after).messages([seq]).get(seq)):
         raise HTTPException(404, str(note("not-a-message", seq=seq)))
-    hid: tuple[Node, ...] = ()
-    if event.replaces:
-        hid = replay_or_salvage(path, (), seq - 1).surface.nodes.between(*event.replaces)
+    hid = hidden_by(path, seq)
     return {"seq": seq, "text": event.body.readable, "hid": to_json(hid)}
 
 

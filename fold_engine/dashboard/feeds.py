@@ -85,7 +85,7 @@ async def metrics(request: Request) -> Response:
 
     followed = hub.index.sessions
     rows = [session.listed for session in followed]
-    cost = total_of(hub.counted(followed), hub.prices.current(), Period())
+    cost = total_of(hub.billed(), hub.prices.current(), Period())
     states = Counter(idle=0, running=0, damaged=0)
     states.update("damaged" if r.error else "running" if r.running else "idle" for r in rows)
     tokens = {kind: getattr(cost, kind) for kind in _TOKEN_KINDS}

@@ -9,10 +9,15 @@ from typing import Any
 
 import watchfiles
 from anyio import CapacityLimiter
+from attrs import evolve, frozen
 
-from fold_engine.catalog.copies import each_once
+from fold_engine.catalog import history
+from fold_engine.catalog.copies import each_once, identity, unnamed_parents
 from fold_engine.catalog.entries import Entry
-from fold_engine.catalog.loading import cached
+from fold_engine.catalog.family import originals_of
+from fold_engine.catalog.gathering import homes_among
+from fold_engine.catalog.loading import Wanted, cached, load
+from fold_engine.catalog.queries import IN_THIS_PROCESS
 from fold_engine.cost.prices import PriceTable, load_prices
 from fold_engine.cost.prices.file import prices_path
 from fold_engine.dashboard.auditor import audit_quiet, judge_places, load_audits
@@ -38,6 +43,16 @@ _SAVED_AT_ONCE = 100
 _AUDIT_PAUSE_SECONDS = 1
 
 
+@frozen
+class _Whole:
+    """What takes all sessions to know, as of one `tick`."""
+
+    tick: int
+    entries: list[Entry]
+    repeats: dict[str, tuple[int, ...]]
+    parents: dict[str, str]
+
+
 class Hub:
     """`extra` names more projections to serve."""
 
@@ -51,9 +66,11 @@ class Hub:
         # Each has processes of its own, so that neither holds up the reading of a log.
         self.reporting, self.searching = CapacityLimiter(2), CapacityLimiter(1)
         self._place = Served(roots)
-        self._in_memory: OrderedDict[FollowedSession, bool] = (
-            OrderedDict()
-        )  # Whether it is replayed.
+        self._in_memory = OrderedDict[FollowedSession, bool]()  # Whether it is replayed.
+        self._homes, self._gone = homes_among(roots), list[Entry]()
+        self._counted: _Whole | None = None
+        alone = originals_of(self._place.first) if self._place.is_one_log else []
+        self._originals = [d.value for d in load(alone, Wanted(), IN_THIS_PROCESS) if d.value]
         self._tasks: set[asyncio.Task[Any]] = set()
         self._catching_up = asyncio.Lock()
         logs, prices = self._place.logs(), self.prices.current()
@@ -69,7 +86,34 @@ class Hub:
         return sorted(self.index.sessions, key=lambda session: -session.listed.active_at)
 
     def counted(self, sessions: Iterable[FollowedSession]) -> list[Entry]:
-        return each_once(session.entry for session in sessions if session.entry)[0]
+        """Each with the calls marked that it copied from any other session."""
+        entries = each_once(session.entry for session in sessions if session.entry)[0]
+        repeats = self._whole().repeats if any(entry.summary.keys for entry in entries) else {}
+        return [evolve(e, repeats=repeats.get(e.summary.path, e.repeats)) for e in entries]
+
+    def billed(self) -> list[Entry]:
+        """Every session, and those whose logs are gone."""
+        return self._whole().entries
+
+    def parent_of(self, session: FollowedSession) -> str | None:
+        return session.header.parent or self._whole().parents.get(str(session.path))
+
+    def _whole(self) -> _Whole:
+        if self._counted is None or self._counted.tick != self.changed.tick:
+            own = [session.entry for session in self.index.sessions if session.entry]
+            present = {identity(entry.header) for entry in own}
+            gone = [entry for entry in self._gone if identity(entry.header) not in present]
+            entries = each_once([*own, *gone], self._originals)[0]
+            repeats = {entry.summary.path: entry.repeats for entry in entries}
+            self._counted = _Whole(self.changed.tick, entries, repeats, unnamed_parents(own))
+        return self._counted
+
+    def _keep_history(self) -> None:
+        own = [session.entry for session in self.index.sessions if session.entry]
+        history.record(own)
+        files = history.gone(self._homes, (entry.header for entry in own))
+        found = load(files, wanted_with(self.prices.current()), IN_THIS_PROCESS)
+        self._gone = [done.value for done in found if done.value]
 
     def money(self) -> tuple[PriceTable, Unit]:
         """Raises while a bill would be at other prices, or in another currency, than were set."""
@@ -194,13 +238,21 @@ class Hub:
                     )
                 await self._release([s for s in batch if s not in self._in_memory])
 
+    async def _remember(self) -> None:
+        before = self._gone
+        await asyncio.to_thread(self._keep_history)
+        if [entry.summary for entry in before] != [entry.summary for entry in self._gone]:
+            self.changed.send()
+
     async def _load_then_audit(self) -> None:
         await self._catch_up(self.sessions)
+        await self._remember()
         self.loaded.set()
         judged = None
         while True:
             await asyncio.sleep(_AUDIT_PAUSE_SECONDS)
             change, index = self.changed.next, self.index
+            await self._remember()
             audited = await audit_quiet(self.sessions, self.changed)
             if index is not judged:
                 await asyncio.to_thread(forget_deleted, [s.path for s in index.sessions])

@@ -31,6 +31,7 @@ def summary_of(hub: Hub, session: FollowedSession, prices: PriceTable | None) ->
             cost = total_of(hub.counted(family), prices, Period(), has_unread_logs=is_short)
     return {
         **to_json(session.listed),
+        "parent": hub.parent_of(session),
         "key": hub.index.key_of(session),
         "cost": to_json(cost),
         "loading": session.is_loading,

@@ -11,6 +11,7 @@ from fold_engine.formats.contract import Format, Log
 from fold_engine.formats.logfile import LogFile
 from fold_engine.wording import note
 
+HISTORY_ENDING = ".usage"
 SQLITE_MAGIC = b"SQLite format 3\0"
 
 
@@ -24,6 +25,10 @@ def open_log(path: Path, *, salvage: bool = False) -> Log:
     """With `salvage`, a log that reads on past damage."""
     file = LogFile(path)
     try:
+        if path.name.endswith(HISTORY_ENDING):
+            from fold_engine.formats.usage_history import HistoryLog
+
+            return HistoryLog(file)
         return format_of(file).read(file, salvage=salvage)
     except BaseException:
         file.close()
@@ -31,7 +36,7 @@ def open_log(path: Path, *, salvage: bool = False) -> Log:
 
 
 def name_of(agent: str) -> str:
-    return format_named(agent).NAME
+    return format_named(agent).NAME if agent in AGENTS else agent
 
 
 def format_of(file: LogFile) -> Format:

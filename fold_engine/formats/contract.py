@@ -94,6 +94,10 @@ class Log(ABC):
     def preamble(self, seq: int, index: Index) -> Preamble:
         """Of the `RequestHeader` with this seq."""
 
+    def arranged(self, messages: Sequence[Message], model: str | None) -> list[Message]:
+        """The surface's messages, for an agent that sends them otherwise than it logs them."""
+        return list(messages)
+
     def as_sent(self, message: Message, node: Node) -> Json:
         """The logged message, with what later events did to it."""
         return message.body.logged
@@ -150,19 +154,20 @@ class Format(Protocol):
 
     NAME: str
     HOME_VARIABLE: str
+    USUAL_HOMES: tuple[str, ...]
     RULES: HostRules
 
-    def home(self) -> Path:
-        """Where the agent keeps its files."""
-
-    def session_roots(self, folder: Path) -> list[Path]:
-        """If `folder` is such a home, the parts of it that hold logs."""
+    def session_roots(self, folder: Path, is_home: bool) -> list[Path]:
+        """If `folder` is known to be a home or looks like one, the parts of it that hold logs."""
 
     def logs_in(self, folder: Path, names: Sequence[str]) -> list[Path]:
         """The files of one folder whose names and place make them this format's logs."""
 
     def relatives(self, log: Path) -> list[Path]:
         """The folders in which its subagents' logs may lie."""
+
+    def name_given_to(self, log: str, session: str) -> str | None:
+        """A title that the agent keeps outside the log."""
 
     def recognises(self, file: LogFile) -> bool: ...
 

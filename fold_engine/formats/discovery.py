@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from fold_engine.agents import DSH
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats import format_named, open_log
 from fold_engine.formats.archive import container, is_archive, status_of
-from fold_engine.formats.homes import ONLY_DSH, Agents, NoHome, existing_homes
+from fold_engine.formats.homes import ONLY_DSH, Agents, NoHome, existing_homes, homes_of
 from fold_engine.formats.walk import EVERY_AGENT, logs_in, logs_in_archive, logs_under, searched
 from fold_engine.places import typed_path
 from fold_projections.core.events import Header
@@ -17,6 +18,7 @@ from fold_projections.core.events import Header
 Roots = Mapping[Path, Agents]
 
 _LIST_THEM = "`fold-engine sessions` lists them."
+_WHOLE_ID_CHARS = 36
 _ID_PREFIXES = ("", "session-", "agent-")
 
 
@@ -51,16 +53,14 @@ def find_roots(name: str | None, agents: Agents) -> Roots:
     if name:
         roots = {typed_path(name): EVERY_AGENT}
     else:
-        roots = {home: (agent,) for agent, home in existing_homes(agents).items()}
+        roots = {home: (agent,) for agent, home in existing_homes(agents)}
     for folder, own in roots.items():
         searched(folder, own)
     return roots
 
 
 def logs_at_home(agents: Agents) -> list[Path]:
-    return [
-        log for agent, home in existing_homes(agents).items() for log in searched(home, [agent])
-    ]
+    return [log for agent, home in existing_homes(agents) for log in searched(home, [agent])]
 
 
 def write_times(agents: Agents) -> dict[Path, float]:
@@ -74,7 +74,10 @@ def write_times(agents: Agents) -> dict[Path, float]:
 
 
 def latest(written: Mapping[Path, float], agents: Agents) -> Path:
+    """DSH's, where it has any."""
+    homes = homes_of(DSH)
     logs = sorted(written, key=written.__getitem__, reverse=True)
+    logs = [log for log in logs if any(map(log.is_relative_to, homes))] or logs
     if not logs:
         raise FoldEngineError(f"{_places(agents)}: holds no sessions yet. Try `fold-engine demo`.")
     # A subagent at work is not the session that its user means.
@@ -123,6 +126,11 @@ def started_in(project: Path, logs: list[Path]) -> list[Path]:
     return [log for log, cwd in cwds.items() if cwd and os.path.realpath(cwd) == here]
 
 
+def ids_matching(prefix: str, ids: set[str]) -> set[str]:
+    starts = tuple(start + prefix for start in _ID_PREFIXES)
+    return {prefix} if prefix in ids else {name for name in ids if name.startswith(starts)}
+
+
 def _logs_named(name: str | Path, agents: Agents) -> list[Path]:
     path = typed_path(name)
     if is_folder(name):
@@ -137,7 +145,7 @@ def _logs_named(name: str | Path, agents: Agents) -> list[Path]:
 
 
 def _places(agents: Agents) -> str:
-    return " or ".join(map(str, existing_homes(agents).values()))
+    return " or ".join(str(home) for _, home in existing_homes(agents))
 
 
 def _by_id(prefix: str, agents: Agents) -> Path:
@@ -151,11 +159,13 @@ def _by_id(prefix: str, agents: Agents) -> Path:
 
 
 def _copies_of(prefix: str, agents: Agents) -> list[Path]:
-    ids = {log: session_id(log) for log in logs_at_home(agents)}
-    starts = tuple(start + prefix for start in _ID_PREFIXES)
-    matches = [log for log, name in ids.items() if name == prefix] or [
-        log for log, name in ids.items() if name.startswith(starts)
-    ]
+    logs = logs_at_home(agents)
+    # Every agent puts a session's id into its path, unless the log was moved.
+    likely = {log: session_id(log) for log in logs if prefix in f"{log.parent.name}/{log.name}"}
+    is_found = prefix in likely.values() and len(prefix) >= _WHOLE_ID_CHARS
+    ids = likely if is_found else {log: session_id(log) for log in logs}
+    fitting = ids_matching(prefix, set(ids.values()))
+    matches = [log for log, name in ids.items() if name in fitting]
     if not matches:
         raise FoldEngineError(
             f"{prefix}: no such file, and no such session in {_places(agents)}. {_LIST_THEM}"

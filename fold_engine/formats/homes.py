@@ -1,12 +1,14 @@
 """The folders that are read when a command is given no path."""
 
 import logging
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fold_engine.agents import AGENTS, DSH
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats import format_named, name_of
+from fold_engine.places import typed_path
 from fold_engine.wording import note
 
 Agents = Sequence[str]
@@ -16,12 +18,10 @@ ONLY_DSH: Agents = (DSH,)
 class NoHome(FoldEngineError):
     """`other` is an agent whose home does exist."""
 
-    def __init__(self, agent: str) -> None:
-        own = format_named(agent)
-        super().__init__(
-            note("no-home", path=own.home(), agent=own.NAME, variable=own.HOME_VARIABLE)
-        )
-        self.other = next((name for name in AGENTS if format_named(name).home().is_dir()), None)
+    def __init__(self, agents: Agents) -> None:
+        own, path = format_named(agents[0]), homes_of(agents[0])[0]
+        super().__init__(note("no-home", path=path, agent=own.NAME, variable=own.HOME_VARIABLE))
+        self.other = next((name for name in AGENTS if any(map(Path.is_dir, homes_of(name)))), None)
 
     def instead(self, command: str) -> FoldEngineError:
         return FoldEngineError(
@@ -40,14 +40,21 @@ def agents_named(choice: str) -> Agents:
     return tuple(AGENTS) if choice == "all" else (choice,)
 
 
+def homes_of(agent: str) -> list[Path]:
+    """Several may be named, with commas between them. They need not exist."""
+    own = format_named(agent)
+    return list(_homes(os.environ.get(own.HOME_VARIABLE, ""), own.USUAL_HOMES))
+
+
 def dsh_home() -> Path:
-    return format_named(DSH).home()
+    """The one that is written to."""
+    return homes_of(DSH)[0]
 
 
-def existing_homes(agents: Agents) -> dict[str, Path]:
-    homes = {agent: home for agent in agents if (home := format_named(agent).home()).is_dir()}
+def existing_homes(agents: Agents) -> list[tuple[str, Path]]:
+    homes = [(agent, home) for agent in agents for home in homes_of(agent) if home.is_dir()]
     if not homes:
-        raise NoHome(agents[0])
+        raise NoHome(agents)
     return homes
 
 
@@ -63,3 +70,9 @@ def home_of(log: Path) -> Path:
     """The DSH home that a log lies in, or else its own folder."""
     folders = log.absolute().parents
     return folders[3] if len(folders) > 3 and folders[2].name == "sessions" else folders[0]
+
+
+def _homes(named: str, usual: Sequence[str]) -> Iterable[Path]:
+    is_one = "," not in named or os.path.isdir(typed_path(named))  # noqa: PTH112
+    names = [named] if is_one else [name.strip() for name in named.split(",")]
+    return dict.fromkeys(map(typed_path, list(filter(None, names)) or usual))

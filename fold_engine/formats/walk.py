@@ -11,7 +11,7 @@ from fold_engine.agents import AGENTS, DSH
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats import agent_of, format_named
 from fold_engine.formats.archive import member_folders
-from fold_engine.formats.homes import Agents
+from fold_engine.formats.homes import Agents, homes_of
 from fold_engine.formats.logfile import LogFile
 from fold_engine.wording import note
 
@@ -72,7 +72,9 @@ def logs_in(folder: Path, names: Sequence[str], agents: Agents = EVERY_AGENT) ->
 
 
 def session_roots(folder: Path, agents: Agents = EVERY_AGENT) -> list[Path]:
-    roots = (format_named(agent).session_roots(folder) for agent in agents)
+    roots = (
+        format_named(agent).session_roots(folder, folder in homes_of(agent)) for agent in agents
+    )
     return next(filter(None, roots), [folder])
 
 

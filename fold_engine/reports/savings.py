@@ -10,7 +10,7 @@ from attrs import frozen
 
 from fold_engine.agents import DSH
 from fold_engine.catalog.entries import Query
-from fold_engine.catalog.gathering import gather
+from fold_engine.catalog.gathering import Selection, gather
 from fold_engine.catalog.loading import Wanted
 from fold_engine.catalog.queries import IN_THIS_PROCESS, ask
 from fold_engine.cost.prices import PriceTable, load_prices
@@ -80,7 +80,7 @@ def saving_query(prices: PriceTable) -> Query[Saving]:
 def saving_in_words(path: Path, settings: Settings) -> str:
     """Or why it cannot be given."""
     try:
-        entries = gather([path], Wanted(), IN_THIS_PROCESS).entries
+        entries = gather(Selection([path]), Wanted(), IN_THIS_PROCESS).entries
         ((_, saving),) = ask(entries, saving_query(load_prices()))
         return str(saving.summary(settings.money.unit))
     except FoldEngineError as error:

@@ -1,13 +1,14 @@
 """One session at a glance, for a prompt or a status line."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from attrs import frozen
 
-from fold_engine.catalog.copies import each_once
+from fold_engine.catalog import history
+from fold_engine.catalog.copies import each_once, identity
 from fold_engine.catalog.entries import Entry
-from fold_engine.catalog.family import descendants, with_subagents
+from fold_engine.catalog.family import descendants, gone_originals, originals_of, with_subagents
 from fold_engine.catalog.loading import Wanted, headers_of, load
 from fold_engine.cost.bill import bill_query
 from fold_engine.cost.periods import Period, current
@@ -40,37 +41,49 @@ class Status:
 
 
 def status_of(
-    log: Path, written: Mapping[Path, float], prices: PriceTable, now: int, window: int | None
+    log: Path,
+    written: Mapping[Path, float],
+    homes: Sequence[Path],
+    prices: PriceTable,
+    now: int,
+    window: int | None,
 ) -> Status:
-    """Today's cost covers the logs that were `written` today. A missing log is an empty session."""
-    today, header, wanted = (
-        current("day", None, now),
-        read_header(log),
-        Wanted([bill_query(prices)]),
-    )
+    """Today's cost covers the logs that were `written` today. A missing log is an empty session.
+
+    `window` is the model's whole one. Its agent may compact long before that.
+    """
+    today, header = current("day", None, now), read_header(log)
     read: dict[Path, Entry | None] = {}
 
-    def total(logs: list[Path], period: Period) -> CostRow:
-        entries = [entry for path in logs if (entry := read[path])]
-        is_short = len(entries) < len(logs)
-        return total_of(each_once(entries)[0], prices, period, has_unread_logs=is_short)
+    def entries(logs: Sequence[Path]) -> list[Entry]:
+        new = load(
+            [path for path in logs if path not in read], Wanted([bill_query(prices)]), Workers()
+        )
+        read.update({done.path: done.value for done in new})
+        return [entry for path in logs if (entry := read[path])]
 
-    def load_new(logs: list[Path]) -> None:
-        new = [path for path in logs if path not in read]
-        read.update({done.path: done.value for done in load(new, wanted, Workers())})
+    def total(logs: Sequence[Path], originals: Sequence[Path], period: Period) -> CostRow:
+        own, is_short = entries(logs), not all(read[path] for path in logs)
+        ours = {identity(entry.header) for entry in own}
+        others = [entry for entry in entries(originals) if identity(entry.header) not in ours]
+        return total_of(each_once(own, others)[0], prices, period, has_unread_logs=is_short)
 
-    load_new([other for other, time in written.items() if time >= today.since])
+    recent = [other for other, time in written.items() if time >= today.since]
+    headers = {entry.path: entry.header for entry in entries(recent)}
     if header and log in written:
         earlier = [other for other, t in written.items() if header.created_at <= t < today.since]
-        headers = {other: e.header for other, e in read.items() if e} | headers_of(earlier)
-        family = [log, *descendants(header, headers)]
+        family = [log, *descendants(header, headers | headers_of(earlier))]
     else:
         family = with_subagents(log) if header or (log.is_file() and log.stat().st_size) else []
-    load_new(family)
+    session = total(family, [*originals_of(log), *gone_originals(log)], Period())
+    known = [entry for entry in read.values() if entry and not history.is_gone(entry)]
+    history.record(known)
+    deleted = history.gone(homes, (entry.header for entry in known), since=today.since)
     own = entry.summary if (entry := read.get(log)) else None
+    window = own.window if own and own.window else window
     return Status(
         own.gauge if own else 0,
-        window or (own.window if own else None),
-        total(family, Period()),
-        total(list(read), today),
+        window,
+        session,
+        total(list({*recent, *family, *deleted}), (), today),
     )

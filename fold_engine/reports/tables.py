@@ -81,7 +81,7 @@ class Tables:
             parts, usage, charge = dict(r.composition), r.usage, charges.get(r.seq)
             total, unlogged = sum(parts.values()), parts.pop("unlogged", None)
             quote = charge and quote_of(self.prices, charge)
-            usd = quote.rates.usd(charge.usage) if charge and charge.usage and quote else None
+            usd = quote.usd(charge.usage) if charge and charge.usage and quote else None
             yield (
                 entry.header.id, r.seq, r.time, r.turn, r.step, not entry.owns(r.seq), r.model,
                 total, *parts.values(), *_counts(usage), unlogged,
@@ -128,7 +128,7 @@ def _tool_calls(entry: Entry, replay: Replay, mask: Any) -> Iterator[Row]:
 
 def _session(replay: Replay, charges: list[Charge], mask: Any) -> Row:
     header, surface, title = replay.header, replay.surface, replay.view(SESSION_TITLE).title
-    own = reduce(Tally.plus, (charge.usage for charge in charges), NOTHING)
+    own = reduce(Tally.plus, charges, NOTHING)
     return (
         header.id, *mask([str(replay.path), header.cwd, title]), header.parent, header.subagent,
         header.format, header.created_at, replay.as_of_seq + 1, surface.turn,

@@ -12,6 +12,7 @@ from fold_engine.wording import note
 from fold_projections.core.events import Message
 from fold_projections.core.jsontext import Json
 from fold_projections.core.nodes import Node, Surface
+from fold_projections.ledger import COMPACTIONS
 from fold_projections.requests import STEPS
 from fold_projections.timeline import TIMELINE
 
@@ -40,8 +41,12 @@ def context_of(replay: Replay) -> Context:
     source = source_of(replay)
     sent, preamble = sent_messages(replay.surface, source.messages), source.preamble(replay.surface)
     with source.open() as log:
-        logged = [log.as_sent(message, node) for node, message in sent]
-    nodes = [node for node, _ in sent]
+        by_seq, ordered = (
+            {n.seq: n for n, _ in sent},
+            log.arranged([m for _, m in sent], replay.surface.route.model),
+        )
+        logged = [log.as_sent(message, by_seq[message.seq]) for message in ordered]
+    nodes = [by_seq[message.seq] for message in ordered]
     return Context(replay.as_of_seq, logged, preamble.system, preamble.tools, nodes)
 
 
@@ -106,3 +111,16 @@ def chosen_seq(
         )
     # Just before the step's answer, or before its last attempt if it got none.
     return int(next((row for row in calls if row.is_answer), calls[-1]).seq - 1)
+
+
+def hidden_by(path: Path, seq: int) -> list[Node]:
+    """What this message took the place of. For a summary: all that its compaction removed."""
+    after = replay_or_salvage(path, (), seq)
+    own = next((node for node in after.surface.nodes if node.seq == seq), None)
+    start = seq
+    if own and own.category == "summary":
+        ledger = replay_or_salvage(path, [COMPACTIONS]).rows(COMPACTIONS)
+        start = max((block.start_seq for block in ledger if block.start_seq <= seq), default=seq)
+    staying = {node.seq for node in after.surface.nodes}
+    before = replay_or_salvage(path, (), start - 1).surface.nodes
+    return [node for node in before if node.seq not in staying and node.tokens]

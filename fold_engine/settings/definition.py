@@ -22,8 +22,9 @@ _STUB_NOTE_CHARS = 160
 @frozen
 class Logs:
     agent: Literal[*AGENTS, "all"] = option(  # type: ignore[valid-type]
-        "dsh", "Whose sessions the commands that only report read, unless told."
+        "all", "Whose sessions the commands that only report read."
     )
+    keep_history: bool = option(True, "Keep each session's usage, so that bills outlive its log.")
 
 
 @frozen

@@ -1,5 +1,8 @@
 """How long makers keep a prompt's prefix in their caches."""
 
+import re
+from functools import lru_cache
+
 from attrs import frozen
 
 _MINUTE_MS = 60_000
@@ -15,14 +18,17 @@ class Lifetime:
 
 
 # DeepSeek says "a few hours to a few days". Anthropic sells five minutes or an hour. OpenAI keeps
-# a prefix for five minutes to a day, and so we assume of the rest.
+# a prefix for half an hour from GPT-5.6 on, and before that for five minutes, and at most for a
+# day. We assume the same of the rest.
 _BY_NAME = {
     "deepseek": Lifetime(_HOUR_MS, 72 * _HOUR_MS),
     "claude": Lifetime(5 * _MINUTE_MS, _HOUR_MS),
+    r"gpt-(?:5\.[6-9]|[6-9])": Lifetime(30 * _MINUTE_MS, 24 * _HOUR_MS),
 }
 _USUAL = Lifetime(5 * _MINUTE_MS, 24 * _HOUR_MS)
 
 
+@lru_cache(256)
 def cache_lifetime(model: str | None) -> Lifetime:
     name = (model or "").casefold()
-    return next((lifetime for word, lifetime in _BY_NAME.items() if word in name), _USUAL)
+    return next((kept for words, kept in _BY_NAME.items() if re.search(words, name)), _USUAL)

@@ -18,6 +18,7 @@ from fold_projections.core.events import (
     Rollback,
     SideCall,
     Summary,
+    Terms,
     TurnEnd,
     TurnStart,
     Usage,
@@ -56,6 +57,7 @@ class Charge:
     key: str | None = None
     lead: int = 0
     miss: Miss | None = None
+    terms: Terms | None = None
 
 
 @record
@@ -64,6 +66,7 @@ class Previous:
     model: str
     prompt: int
     digest: int
+    cache_ms: int
 
 
 @record
@@ -97,7 +100,7 @@ def apply(state: Charging, event: Event) -> Charging:
         return evolve(state, lead=event.seq) if state.lead is None else state
     charge, streaming = settle(state.streaming, event)
     if charge and charge.usage and isinstance(event, Answer):
-        return Charging(state.own_from, state.has_gaps, streaming, _sent(charge, event))
+        return Charging(state.own_from, state.has_gaps, streaming, _sent(state, charge, event))
     lead = None if charge else state.lead
     is_same = streaming is state.streaming and lead == state.lead
     return state if is_same else evolve(state, streaming=streaming, lead=lead)
@@ -110,7 +113,7 @@ def emit(state: Charging, event: Event) -> list[Charge]:
         return []
     lead = c.seq if state.lead is None else state.lead
     miss = _miss(state, c, event) if isinstance(event, Answer) else None
-    return [Charge(c.seq, c.time, c.model, c.usage, c.provider, c.key, lead, miss)]
+    return [Charge(c.seq, c.time, c.model, c.usage, c.provider, c.key, lead, miss, c.terms)]
 
 
 def pending(state: Charging) -> list[Charge]:
@@ -126,7 +129,8 @@ def settle(streaming: Charge | None, event: Event) -> tuple[Charge | None, Charg
     if isinstance(event, Answer):
         if event.copy:
             return None, streaming
-        return _charge(event, event.usage or sampled, event.model, key=event.call_key), None
+        usage = event.usage or sampled
+        return _charge(event, usage, event.model, None, event.call_key, event.terms), None
     match event:
         case UsageSample():
             return None, _charge(event, event.usage)
@@ -135,7 +139,8 @@ def settle(streaming: Charge | None, event: Event) -> tuple[Charge | None, Charg
         case Attempt():
             return _charge(event, event.usage or sampled), None
         case SideCall():
-            return _charge(event, event.usage, event.model, key=event.call_key), streaming
+            served = (event.model, event.provider, event.call_key, event.terms)
+            return _charge(event, event.usage, *served), streaming
         case Summary(called_model=True):
             return _charge(event, event.usage, event.model, event.provider), streaming
         case CompactionEnd(error=str()):
@@ -153,10 +158,12 @@ def _charge(
     model: str | None = None,
     provider: str | None = None,
     key: str | None = None,
+    terms: Terms | None = None,
 ) -> Charge:
     route = event.surface.route
     model = model or route.model or UNKNOWN_MODEL
-    return Charge(event.seq, event.time, model, usage, provider or route.provider, key)
+    provider = provider or route.provider
+    return Charge(event.seq, event.time, model, usage, provider, key, 0, None, terms)
 
 
 def _change(event: Message | Rollback) -> Cause | None:
@@ -164,9 +171,13 @@ def _change(event: Message | Rollback) -> Cause | None:
     return "changed prompt or tools" if kind == "system-prompt" else kind
 
 
-def _sent(charge: Charge, answer: Answer) -> Previous:
+def _sent(state: Charging, charge: Charge, answer: Answer) -> Previous:
     prompt = charge.usage.prompt if charge.usage else 0
-    return Previous(charge.time, charge.model, prompt, answer.surface.route.digest)
+    logged = charge.terms.cache_ms if charge.terms else 0
+    if not logged and (before := state.previous) and before.model == charge.model:
+        logged = before.cache_ms  # A request that writes nothing says nothing.
+    cache_ms = logged or cache_lifetime(charge.model).shortest_ms
+    return Previous(charge.time, charge.model, prompt, answer.surface.route.digest, cache_ms)
 
 
 def _miss(state: Charging, charge: Charge, answer: Answer) -> Miss | None:
@@ -179,7 +190,7 @@ def _miss(state: Charging, charge: Charge, answer: Answer) -> Miss | None:
         cause = "model switch"
     elif before.digest != answer.surface.route.digest:
         cause = "changed prompt or tools"
-    has_lapsed = pause >= cache_lifetime(charge.model).shortest_ms
+    has_lapsed = pause >= before.cache_ms
     return Miss(missed, cause or ("long pause" if has_lapsed else "unknown"), pause)
 
 

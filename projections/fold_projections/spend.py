@@ -71,7 +71,7 @@ def view(state: Spend, surface: Surface) -> SpendView:
 
 def _add(state: Spend, call: Charge) -> Spend:
     earlier, minutes, misses = state.earlier, state.minutes, state.misses
-    minute = Minute(call.time // 60_000 * 60_000, call.model, NOTHING.plus(call.usage))
+    minute = Minute(call.time // 60_000 * 60_000, call.model, NOTHING.plus(call))
     if minutes and (minutes[-1].time, minutes[-1].model) == (minute.time, minute.model):
         minutes, minute = minutes[:-1], _merged(minutes[-1], minute)
     elif len(minutes) == _MINUTES:

@@ -70,21 +70,7 @@ def apply(state: Surface, event: Event) -> Surface:
         case TurnEnd() if state.calls or state.copying:
             return evolve(state, calls={}, copying=False)
         case RequestHeader():
-            route = Route(
-                event.seq,
-                event.provider,
-                event.model,
-                event.max_tokens,
-                event.system_tokens,
-                event.tools_tokens,
-                event.tool_count,
-                event.digest,
-                state.route.window,
-                state.route.unlogged_tokens,
-                state.route.least_unlogged_tokens,
-                event.digest << 31 ^ event.options_digest,
-            )
-            return evolve(state, route=route)
+            return _announced(state, event)
         case RequestContext() if event.window != state.route.window:
             return evolve(state, route=evolve(state.route, window=event.window))
         case ImageOffload():
@@ -158,13 +144,29 @@ def _place(state: Surface, event: Message) -> Surface:
     return Surface(nodes, tokens, route, state.turn, calls, anchor, event.copy is not None)
 
 
+def _announced(state: Surface, new: RequestHeader) -> Surface:
+    old, (excess, envelope) = state.route, state.anchor
+    gap, least = old.unlogged_tokens, old.least_unlogged_tokens
+    if gap is not None and least is not None and new.digest == old.digest:
+        # The log has come out with something that was being sent all along.
+        found = new.system_tokens + new.tools_tokens - old.system_tokens - old.tools_tokens
+        excess += min(0, gap - found)
+        gap, least = max(0, gap - found), max(0, least - found)
+    route = Route(
+        new.seq, new.provider, new.model, new.max_tokens, new.system_tokens, new.tools_tokens,
+        new.tool_count, new.digest, old.window, gap, least, new.digest << 31 ^ new.options_digest,
+        new.is_whole,
+    )  # fmt: skip
+    return evolve(state, route=route, anchor=(excess, envelope))
+
+
 def _counted(state: Surface, prompt: int) -> Surface:
     r = state.route
     gap = max(0, prompt - state.node_tokens - r.system_tokens - r.tools_tokens)
     least = gap if r.least_unlogged_tokens is None else min(gap, r.least_unlogged_tokens)
     route = Route(
         r.header_seq, r.provider, r.model, r.max_tokens, r.system_tokens, r.tools_tokens,
-        r.tool_count, r.digest, r.window, gap, least, r.envelope,
+        r.tool_count, r.digest, r.window, gap, least, r.envelope, r.is_whole,
     )  # fmt: skip
     return Surface(state.nodes, state.tokens, route, state.turn, state.calls, state.anchor)
 

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from fold_projections.charges import BILLING_EVENTS, Charge, settle
 from fold_projections.core.contract import Projection
-from fold_projections.core.events import EndSeed, Event, Header, Usage
+from fold_projections.core.events import EndSeed, Event, Header
 from fold_projections.core.nodes import Surface
 from fold_projections.core.values import record
 
@@ -23,15 +23,15 @@ class Tally:
     unknown_calls: int = 0
     cache_write_1h: int = 0  # A part of `cache_write`.
 
-    def plus(self, usage: Usage | None) -> "Tally":
-        if usage is None:
+    def plus(self, charge: Charge) -> "Tally":
+        if (usage := charge.usage) is None:
             return self + Tally(calls=1, unknown_calls=1)
         return Tally(
             self.input + usage.input,
             self.cache_read + usage.cache_read,
             self.cache_write + usage.cache_write,
             self.output + usage.output,
-            self.calls + 1,
+            self.calls + (charge.terms.calls if charge.terms else 1),
             self.unknown_calls,
             self.cache_write_1h + usage.cache_write_1h,
         )
@@ -106,7 +106,7 @@ def total(tallies: Iterable[Tally]) -> Tally:
 def _charge(state: UsageState, call: Charge, streaming: Charge | None) -> UsageState:
     is_own = state.own_from is not None and call.seq >= state.own_from
     tallies = (state.own if is_own else state.inherited).copy()
-    tallies[call.model] = tallies.get(call.model, NOTHING).plus(call.usage)
+    tallies[call.model] = tallies.get(call.model, NOTHING).plus(call)
     if is_own:
         return UsageState(tallies, state.inherited, state.own_from, streaming)
     return UsageState(state.own, tallies, state.own_from, streaming)

@@ -17,6 +17,7 @@ from fold_engine.cost.periods import SPELLINGS
 from fold_engine.cost.prices.file import prices_path
 from fold_engine.cost.report import Cost
 from fold_engine.cost.totals import CostRow
+from fold_engine.formats import name_of
 from fold_engine.text import Unit, local_time, money, one_line, plural, short_count
 
 if TYPE_CHECKING:
@@ -26,8 +27,12 @@ if TYPE_CHECKING:
 def show_cost(
     cost: Cost, by: Sequence[str], budget: Sequence[Allowance], tools: "ByTool | None", unit: Unit
 ) -> None:
-    caveat = "a lower bound: title and search calls leave no usage" if cost.lower_bound else ""
-    show(heading(f"Cost: {cost.total.price(unit)}", caveat), *(_allowance(a, unit) for a in budget))
+    caveat = "a lower bound: " * cost.lower_bound + "title and search calls leave no usage"
+    show(
+        heading(f"Cost: {cost.total.price(unit)}", caveat),
+        *_sources(cost, unit),
+        *(_allowance(a, unit) for a in budget),
+    )
     if tools:
         show(*_by_tool(tools, unit))
     else:
@@ -42,6 +47,17 @@ def show_cost(
             for m in cost.misses
         )  # fmt: skip
         show(heading("Dearest cache misses"), table("session,>seq,when,>tokens,>extra,cause", rows))
+
+
+def _sources(cost: Cost, unit: Unit) -> Iterator[str]:
+    amounts = {name_of(agent): money(usd, unit) for agent, usd in cost.agents.items()}
+    if len(amounts) > 1:
+        yield ", ".join(f"{name} {amount}" for name, amount in amounts.items())
+    elif amounts:
+        yield f"All of it is from {next(iter(amounts))}."
+    if cost.gone_sessions:
+        amount, gone = money(cost.gone_usd, unit), plural(cost.gone_sessions, "session")
+        yield f"{amount} is from the usage history, for {gone} with no log left."
 
 
 def _allowance(allowance: Allowance, unit: Unit) -> str:

@@ -29,7 +29,7 @@ def show_sessions(tree: Sequence[tuple[int, Listed]]) -> None:
             rows = projects.setdefault(session.cwd, [])
         rows.append(_row(depth, session))
     for cwd, rows in projects.items():
-        show(heading(cwd or "(no project)"), table("id,active,log,>tokens,>full,*title", rows))
+        show(heading(cwd or "(no project)"), table("id,active,agent,>tokens,>full,*title", rows))
 
 
 def _row(depth: int, session: Listed) -> Sequence[object]:
@@ -42,7 +42,7 @@ def _row(depth: int, session: Listed) -> Sequence[object]:
     return (
         short_id(session.id),
         local_time(session.active_at),
-        f"v{session.format}" if session.agent == DSH else session.agent,
+        f"{DSH} v{session.format}" if session.agent == DSH else session.agent,
         None if tokens is None else short_count(tokens),
         percent(tokens / window) if tokens and window else None,
         title,

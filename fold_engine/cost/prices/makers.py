@@ -15,12 +15,25 @@ from fold_projections.core.jsontext import Json
 PACKAGE = "genai_prices"
 
 _LONGEST_NAME = 200
+# Codex's own names, as CodexBar and codeburn read them. OpenAI lists no price for these.
+_ALIASES = {"gpt-reserve": "gpt-5.6-luna", "codex-auto-review": "gpt-5.5"}
+_TIERS = {"fast": "speed", "priority": "service_tier", "flex": "service_tier"}
+# What genai-prices lacks. These factors are Claude Code's own.
+_FACTORS = {"claude-opus-4-6": {"fast": 6}, "claude-opus-4-7": {"fast": 6}}
+# By Anthropic's release notes, both had Sonnet 4.5's long-context tier from 12 August 2025 until
+# the window of a million tokens was withdrawn from them.
+_LONG_SONNETS = ("claude-sonnet-4-0", "claude-sonnet-4-5")
+_LONG_SONNETS_UNTIL = datetime(2026, 5, 1, tzinfo=UTC)
 
 
 @frozen
 class Listing:
+    """`factors` multiply the price of tokens, by the tier that served them."""
+
     maker: str
     tariffs: tuple[Tariff, ...]
+    factors: dict[str, float]
+    search_usd: float
 
 
 @cache
@@ -40,28 +53,55 @@ def listing_of(model: str) -> Listing | None:
     for since, tiers in found["periods"]:
         (_, base), *dearer = ((start, Rates(*rates)) for start, rates in tiers)
         tariffs.append(Tariff(model, since or -inf, base, tiers=tuple(dearer)))
-    return Listing(found["maker"], tuple(tariffs))
+    return Listing(found["maker"], tuple(tariffs), found["factors"], found["search_usd"])
 
 
 def _look_up(model: str) -> Json | None:
+    """Relays write claude-sonnet-4.5, and Bedrock us.anthropic.claude-sonnet-4-5."""
+    is_on_bedrock = "anthropic." in model
+    names = (model, model.replace(".", "-"))
+    for found in filter(None, (_found(name, "aws" if is_on_bedrock else None) for name in names)):
+        periods = _periods(found.model)
+        if any(price.input_mtok is not None for _, price in periods):
+            return {
+                "maker": "anthropic" if is_on_bedrock else found.provider.id,
+                "periods": [(max(0, at.timestamp() * 1000), _tiers(p)) for at, p in periods],
+                "factors": _FACTORS.get(found.model.id, {}) | _factors(found.model),
+                "search_usd": float(periods[-1][1].web_searches_kcount or 0) / 1000,
+            }
+    if model in _ALIASES and (listed := _look_up(_ALIASES[model])):
+        return listed | {"maker": ""}
+    return None
+
+
+def _found(model: str, provider: str | None) -> Any:
     from genai_prices import Usage, calc_price
 
-    for name in (model, model.replace(".", "-")):  # Relays write claude-sonnet-4.5.
-        try:
-            found = calc_price(Usage(), name)
-        except (LookupError, ValueError):
-            continue
-        listed = found.model.prices if isinstance(found.model.prices, list) else []
-        days = {getattr(price.constraint, "start_date", date.min) for price in listed}
-        starts = [datetime.combine(day, time(), UTC) for day in sorted({date.min, *days})]
-        prices = [found.model.get_prices(start) for start in starts]
-        if any(price.input_mtok is not None for price in prices):
-            times = [max(0, start.timestamp() * 1000) for start in starts]
-            return {
-                "maker": found.provider.id,
-                "periods": list(zip(times, map(_tiers, prices), strict=True)),
-            }
-    return None
+    try:
+        return calc_price(Usage(), model, provider_id=provider)
+    except (LookupError, ValueError):
+        return None
+
+
+def _periods(model: Any) -> list[tuple[datetime, Any]]:
+    listed = model.prices if isinstance(model.prices, list) else []
+    days = {getattr(price.constraint, "start_date", date.min) for price in listed}
+    starts = [datetime.combine(day, time(), UTC) for day in sorted({date.min, *days})]
+    if model.id in _LONG_SONNETS:
+        flat, tiered = (_found(name, None).model.get_prices(starts[0]) for name in _LONG_SONNETS)
+        return [(starts[0], tiered), (_LONG_SONNETS_UNTIL, flat)]
+    return [(start, model.get_prices(start)) for start in starts]
+
+
+def _factors(model: Any) -> dict[str, float]:
+    """Today's, for all time: the dates on a tier say when it was checked, not when it began."""
+    latest = datetime.max.replace(tzinfo=UTC)
+    usual = _rate(model.get_prices(latest).output_mtok or 0, 0)
+    dear = {
+        tier: _rate(model.get_prices(latest, {key: tier}).output_mtok or 0, 0)
+        for tier, key in _TIERS.items()
+    }
+    return {tier: rate / usual for tier, rate in dear.items() if usual and rate != usual}
 
 
 def _tiers(price: Any) -> list[tuple[int, list[float]]]:
@@ -70,10 +110,9 @@ def _tiers(price: Any) -> list[tuple[int, list[float]]]:
     hit = miss if price.cache_read_mtok is None else price.cache_read_mtok
     write = miss if price.cache_write_mtok is None else price.cache_write_mtok
     kinds = (hit, miss, write, price.output_mtok or 0, price.cache_write_1h_mtok or write)
+    starts = {0, *(tier.start for kind in kinds for tier in getattr(kind, "tiers", ()))}
     tiers = []
-    for start in sorted(
-        {0, *(tier.start for kind in kinds for tier in getattr(kind, "tiers", ()))}
-    ):
+    for start in sorted(starts):
         *rates, for_an_hour = (_rate(kind, start) for kind in kinds)
         tiers.append((start, [*rates, for_an_hour - rates[2]]))
     return tiers

@@ -8,9 +8,11 @@ from sortedcontainers import SortedDict
 
 from fold_engine.cost.prices import makers
 from fold_engine.cost.prices.memo import installation
-from fold_engine.cost.prices.tariffs import EVERY_MODEL, Rates, Tariff, plain_name
+from fold_engine.cost.prices.tariffs import EVERY_MODEL, Rates, Tariff, plain_name, scaled
 from fold_engine.text import digest
 from fold_projections.charges import UNKNOWN_MODEL
+from fold_projections.core.events import Terms, Usage
+from fold_projections.core.values import record
 
 _DEEPSEEK = "deepseek"
 # What hosts call the makers' own APIs, where genai-prices has another name for them.
@@ -24,18 +26,39 @@ _OWN_APIS = {
 }
 
 
-@frozen
+_US_INFERENCE_FACTOR = 1.1
+
+
+@record
 class Quote:
-    """`assumed`: it is the maker's list price, and someone else served the call."""
+    """`assumed`: it is the maker's list price, and may not be what was paid.
+
+    `fee` is in dollars, for what is not tokens.
+    """
 
     rates: Rates
     assumed: bool
+    fee: float = 0
+
+    def usd(self, usage: Usage | None) -> float:
+        return self.fee + (self.rates.usd(usage) if usage else 0)
 
 
 @frozen
 class _History:
     tariffs: "SortedDict[float, Tariff]"
     assumed: bool
+    listing: makers.Listing | None = None
+
+    def quote(self, rates: Rates, terms: Terms | None) -> Quote:
+        """A user's own price is the whole price."""
+        if not (terms and (listing := self.listing)):
+            return Quote(rates, self.assumed)
+        factor = listing.factors.get(terms.tier, 1)
+        factor *= _US_INFERENCE_FACTOR if terms.region == "us" else 1
+        assumed = self.assumed or (bool(terms.tier) and terms.tier not in listing.factors)
+        fee = terms.searches * listing.search_usd
+        return Quote(rates if factor == 1 else scaled(rates, factor), assumed, fee)
 
 
 class PriceTable:
@@ -61,7 +84,12 @@ class PriceTable:
         return sorted({tariff.model for tariff in tariffs} - {EVERY_MODEL})
 
     def quote(
-        self, provider: str | None, model: str | None, time_ms: int, prompt: int = 0
+        self,
+        provider: str | None,
+        model: str | None,
+        time_ms: int,
+        prompt: int = 0,
+        terms: Terms | None = None,
     ) -> Quote | None:
         """None for a model with no known price at that time."""
         if (provider, model) not in self._histories:
@@ -69,9 +97,8 @@ class PriceTable:
         histories = self._histories[provider, model]
         for history in histories:
             if index := history.tariffs.bisect_right(time_ms):
-                return Quote(
-                    history.tariffs.peekitem(index - 1)[1].at(time_ms, prompt), history.assumed
-                )
+                tariff = history.tariffs.peekitem(index - 1)[1]
+                return history.quote(tariff.at(time_ms, prompt), terms)
         return None
 
     def rates(
@@ -87,22 +114,26 @@ class PriceTable:
         wanted = dict.fromkeys(
             [(server, name), (server, bare), (server, EVERY_MODEL), (None, name), (None, bare)]
         )
-        found = [
-            (tariffs, False)
+        own = [
+            tariffs
             for layer in reversed(self._layers)
             for key in wanted
             if (tariffs := [tariff for tariff in layer if (tariff.provider, tariff.model) == key])
         ]
-        if not any(tariff.since_ms < 0 for tariffs, _ in found for tariff in tariffs):
-            maker, listed = self._list_prices(bare)
-            found.append((listed, bool(server) and _OWN_APIS.get(server or "", server) != maker))
-        return [
-            _History(SortedDict({t.since_ms: t for t in tariffs}), assumed)
-            for tariffs, assumed in found
-        ]
+        found = [_History(_by_date(tariffs), False) for tariffs in own]
+        if not any(tariff.since_ms < 0 for tariffs in own for tariff in tariffs):
+            listing = self._listing(bare)
+            maker = _OWN_APIS.get(server, server) if server else listing.maker
+            assumed = maker != listing.maker or not listing.maker
+            found.append(_History(_by_date(listing.tariffs), assumed, listing))
+        return found
 
-    def _list_prices(self, model: str) -> tuple[str, list[Tariff]]:
-        if model.startswith(_DEEPSEEK) or model == UNKNOWN_MODEL or not self._shipped:
-            return _DEEPSEEK, [tariff for tariff in self._shipped if tariff.model == model]
-        listing = makers.listing_of(model)
-        return (listing.maker, list(listing.tariffs)) if listing else ("", [])
+    def _listing(self, model: str) -> makers.Listing:
+        is_shipped = model.startswith(_DEEPSEEK) or model == UNKNOWN_MODEL or not self._shipped
+        shipped = tuple(tariff for tariff in self._shipped if tariff.model == model)
+        listing = None if is_shipped else makers.listing_of(model)
+        return listing or makers.Listing(_DEEPSEEK, shipped, {}, 0)
+
+
+def _by_date(tariffs: Iterable[Tariff]) -> "SortedDict[float, Tariff]":
+    return SortedDict({tariff.since_ms: tariff for tariff in tariffs})

@@ -63,7 +63,7 @@ class Tariff:
             return rates
         if self.workdays_only and not _is_workday((time_ms + _BEIJING_MS) // _DAY_MS):
             return rates
-        return _scaled(rates, self.peak_factor)
+        return scaled(rates, self.peak_factor)
 
 
 def plain_name(name: str) -> str:
@@ -71,7 +71,7 @@ def plain_name(name: str) -> str:
 
 
 @cache
-def _scaled(rates: Rates, factor: float) -> Rates:
+def scaled(rates: Rates, factor: float) -> Rates:
     return Rates(*(rate * factor for rate in astuple(rates)))
 
 

@@ -1,38 +1,24 @@
 """Claude Code as a `Format`."""
 
-import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from fold_engine.formats.claude_code.names import LOG_NAME, own_folder
 from fold_engine.formats.contract import HostRules, Log
 from fold_engine.formats.jsonl.rows import first_record
 from fold_engine.formats.logfile import LogFile
-from fold_engine.places import typed_path
 
-AGENT = "claude"
 NAME = "Claude Code"
 HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
-LOG_NAME = re.compile(
-    r"(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|agent-[\w-]+)\.jsonl(?:\.zstd?)?"
-)
-
-# A log does not give the window. At 200,000 tokens, real sessions compacted near 167,000.
+USUAL_HOMES = ("~/.claude", "~/.config/claude")
 RULES = HostRules(ratio=1, headroom_tokens=33_000, keep_ratio=0, summary_tokens=4000)
 
 _OWN_FIELDS = ("sessionId", "leafUuid", "isSnapshotUpdate")
 
 
-def home() -> Path:
-    if named := os.environ.get(HOME_VARIABLE):
-        return typed_path(named)
-    usual = [typed_path(name) for name in ("~/.claude", "~/.config/claude")]
-    return next((folder for folder in usual if (folder / "projects").is_dir()), usual[0])
-
-
-def session_roots(folder: Path) -> list[Path]:
+def session_roots(folder: Path, is_home: bool) -> list[Path]:
     """A home also holds plugins, and a history of prompts."""
-    is_home = folder == home() or (folder.name == ".claude" and (folder / "projects").is_dir())
+    is_home = is_home or (folder.name == ".claude" and (folder / "projects").is_dir())
     return [folder / "projects"] if is_home else []
 
 
@@ -42,14 +28,14 @@ def logs_in(folder: Path, names: Sequence[str]) -> list[Path]:
     return [folder / name for name in names if LOG_NAME.fullmatch(name)]
 
 
-def stem_of(log: Path) -> str:
-    return re.sub(r"\.jsonl(?:\.zstd?)?$", "", log.name)
-
-
 def relatives(log: Path) -> list[Path]:
     """Version 2.0 put subagents beside their parent, and later ones in a folder of its name."""
     project = next((folder for folder in log.parents[:5] if folder.parent.name == "projects"), None)
-    return [project or log.with_name(stem_of(log))]
+    return [project or own_folder(log)]
+
+
+def name_given_to(log: str, session: str) -> None:
+    return None
 
 
 def recognises(file: LogFile) -> bool:

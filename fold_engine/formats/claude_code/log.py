@@ -1,86 +1,89 @@
 """One transcript, open for reading."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from functools import reduce
-from itertools import islice
+from itertools import groupby, islice, takewhile
 
 from attrs import evolve
 
-from fold_engine.formats.claude_code import records
-from fold_engine.formats.claude_code.format import AGENT, LOG_NAME, stem_of
+from fold_engine.errors import FoldEngineError
+from fold_engine.formats.claude_code import billing, links, records
+from fold_engine.formats.claude_code.names import AGENT, LOG_NAME, own_folder, stem_of
+from fold_engine.formats.claude_code.preambles import preamble_after
 from fold_engine.formats.claude_code.translator import ClaudeTranslator
 from fold_engine.formats.contract import Index, Wants
 from fold_engine.formats.jsonl.log import JsonlLog
-from fold_engine.formats.jsonl.rows import Row, epoch_ms, text
+from fold_engine.formats.jsonl.rows import Row, Rows, epoch_ms, fields, text
 from fold_engine.formats.logfile import LogFile
-from fold_engine.wording import Note, note
+from fold_engine.wording import Note
 from fold_projections.core.bodies import Preamble
-from fold_projections.core.events import Header
+from fold_projections.core.events import Header, Message
 from fold_projections.core.jsontext import Json
 from fold_projections.core.nodes import Node
 from fold_projections.surface import SURFACE
 
 _BOOKKEEPING_ROWS = 2000  # The most that are passed over in search of the first message.
+_COPIED_MS = 100  # By how much a first message must precede its file to be a copy.
 
 
 class ClaudeLog(JsonlLog):
     KNOWN_TYPES = frozenset({
         "user", "assistant", "system", "attachment", "progress", "summary", "ai-title",
         "custom-title", "file-history-snapshot", "queue-operation", "last-prompt",
-        "permission-mode",
+        "permission-mode", "api-request", "api-request-blob", "api-request-route",
+        "api-request-shape", "atis-latch", "call-started", "cost-state", "mode", "tools-used",
     })  # fmt: skip
 
     parts = staticmethod(records.parts_in)
 
     def __init__(self, file: LogFile) -> None:
         self.file, stem = file, stem_of(file.path)
-        rows = islice(self.rows(), _BOOKKEEPING_ROWS)
-        first = next((row.record for row in rows if "uuid" in row.record), {})
+        first, opened_at = dict[str, object](), 0
+        for row in islice(self.rows(), _BOOKKEEPING_ROWS):
+            if "uuid" in row.record:
+                first = row.record
+                break
+            opened_at = opened_at or row.time
         logged, agent = text(first.get("sessionId")), text(first.get("agentId"))
         is_subagent = stem.startswith("agent-") or bool(agent and first.get("isSidechain"))
+        name = stem
+        if not LOG_NAME.fullmatch(file.path.name):
+            name = f"agent-{agent}" if is_subagent else logged or stem
         # A branch or a resume may start with copies, which name the session that they came from.
-        name = (
-            stem
-            if LOG_NAME.fullmatch(file.path.name)
-            else f"agent-{agent}"
-            if is_subagent
-            else logged or stem
-        )
+        origin = text(fields(first.get("forkedFrom")).get("sessionId")) or logged
+        parent, began_at = origin if origin != name else "", epoch_ms(first.get("timestamp"))
+        is_late = opened_at > began_at + _COPIED_MS > _COPIED_MS
         self.header = Header(
             id=name,
             format=1,
-            created_at=epoch_ms(first.get("timestamp")),
+            created_at=opened_at if is_late else began_at,
             cwd=text(first.get("cwd")) or None,
-            parent=logged if logged and logged != name else None,
+            parent=parent or None,
             subagent=is_subagent,
             agent=AGENT,
+            forked=not is_subagent and (is_late or bool(parent)),
         )
 
     def translator(self, wants: Wants, remembered: Json) -> ClaudeTranslator:
-        return ClaudeTranslator(wants, remembered, self.header.subagent, self._nodes)
+        return ClaudeTranslator(wants, remembered, self.header, self._nodes, self._subagents)
 
     def preamble(self, seq: int, index: Index) -> Preamble:
-        """A header that tells of another model goes on with the snapshot before it."""
-        system, tools = "", list[Json]()
-        for row in self.rows():
-            if row.seq > seq:
-                break
-            if records.is_snapshot(row.record):
-                system, tools = records.preamble_of(row.record)
-        return Preamble(system or None, tools)
+        return preamble_after(takewhile(lambda row: row.seq <= seq, self.rows()))
 
-    def broken_links(self, row: Row, seen: set[str]) -> Iterator[Note]:
-        parent = text(row.record.get("parentUuid"))
-        if parent and parent not in seen:
-            yield note("parent-missing", parent=parent)
-        seen.add(text(row.record.get("uuid")))
-        for block in records.blocks_of(row.record):
-            if block.get("type") == "tool_use":
-                seen.add(text(block.get("id")))
-            elif (call := text(block.get("tool_use_id"))) not in seen and block.get(
-                "type"
-            ) == "tool_result":
-                yield note("call-missing", call=call)
+    def arranged(self, messages: Sequence[Message], model: str | None) -> list[Message]:
+        """Between two answers, reminders go before the prompt, and system messages after it."""
+        if not records.takes_system_messages(model):
+            messages = [_as_reminder(m) if m.body.role == "system" else m for m in messages]
+        summary = messages[0].seq if messages and messages[0].category == "summary" else -1
+        kept = sum(message.seq < summary for message in messages)
+        early = list(takewhile(_is_attached, messages[kept:0:-1]))[::-1]
+        rest = [*messages[1 : kept + 1 - len(early)], *messages[kept + 1 :]]
+        runs = groupby([*messages[:1], *early, *rest], lambda m: m.category == "assistant")
+        return [message for _, run in runs for message in sorted(run, key=_rank)]
+
+    def broken_links(self, rows: Iterable[Row]) -> Iterator[tuple[Row, Note]]:
+        return links.broken_links(rows)
 
     def _nodes(self, seqs: list[int], index: Index, turn: int) -> tuple[Node, ...]:
         resume_at = self.file.stream.tell()  # A scan is under way.
@@ -90,3 +93,25 @@ class ClaudeLog(JsonlLog):
         return tuple(
             reduce(SURFACE.apply, alone, evolve(SURFACE.init(self.header, None), turn=turn)).nodes
         )
+
+    def _subagents(self, until: int) -> Iterator[billing.Sums]:
+        """What each one spent that had begun by then. The session's totals include it."""
+        for path in own_folder(self.file.path).rglob("agent-*.jsonl*"):
+            with suppress(FoldEngineError), closing(LogFile(path)) as file:
+                if ClaudeLog(file).header.created_at <= until:
+                    yield billing.sums_of(Rows(file, self.parts))
+
+
+def _is_attached(message: Message) -> bool:
+    return "rendered" in message.raw and message.category == "injected"
+
+
+def _as_reminder(message: Message) -> Message:
+    content = records.attached(message.raw | {"renderedRole": "user"}, is_rendered=True)
+    return evolve(message, content=content)
+
+
+def _rank(message: Message) -> int:
+    if _is_attached(message):
+        return 3 if message.body.role == "system" else 1
+    return 0 if message.category == "tool" else 2

@@ -1,12 +1,12 @@
 """What one of Claude Code's records says."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from fold_engine.formats.jsonl.rows import count, fields, objects, text
+from fold_engine.formats.jsonl.rows import fields, objects, text
 from fold_engine.formats.jsonl.translator import IMAGE, MessageContent
 from fold_projections.core.bodies import Part
-from fold_projections.core.events import Usage
 from fold_projections.core.jsontext import Json, dumps
 
 INTERRUPTED = "[Request interrupted"
@@ -21,8 +21,11 @@ _NOT_TYPED = (
     "<system-reminder",
     INTERRUPTED,
 )
+_TAG = re.compile(r"\A<system-reminder>\n|\n</system-reminder>\s*\Z")
+_VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d\d?)(?:[-.](\d\d?))?(?!\d)")
+_UNKNOWN = (99, 0)
 _CHANGES = ("compact_boundary", "microcompact_boundary", "local_command")
-# An attachment is data that is worded as it is sent. These fields are known to hold such words.
+# Older logs leave out how an attachment was worded. These fields are known to hold its words.
 _WORDS = (
     "content",
     "text",
@@ -39,15 +42,11 @@ _WORDS = (
 def parts_in(record: Json) -> int:
     message = record.get("message")
     if type(message) is dict:
-        content = message.get("content")
-        iterations = (
-            usage.get("iterations") if type(usage := message.get("usage")) is dict else None
-        )
-        return (
-            1
-            + (len(content) if type(content) is list else 1)
-            + (len(advisors(record)) if iterations else 0)
-        )
+        content, usage = message.get("content"), message.get("usage")
+        passes = len(other_passes(usage)) if type(usage) is dict and usage.get("iterations") else 0
+        return 1 + (len(content) if type(content) is list else 1) + passes
+    if "modelUsage" in record:
+        return len(fields(record["modelUsage"]))
     return len(cleared_calls(record)) if "microcompactMetadata" in record else 1
 
 
@@ -103,24 +102,11 @@ def is_notice(record: Json) -> bool:
     return record.get("type") == "system" and record.get("subtype") not in _CHANGES
 
 
-def usage_of(counts: Any) -> Usage | None:
-    if type(counts) is not dict:
-        return None
-    written = count(counts.get("cache_creation_input_tokens"))
-    for_an_hour = count(fields(counts.get("cache_creation")).get("ephemeral_1h_input_tokens"))
-    return Usage(
-        count(counts.get("input_tokens")),
-        count(counts.get("cache_read_input_tokens")),
-        written,
-        count(counts.get("output_tokens")),
-        min(written, for_an_hour),
-    )
-
-
-def advisors(record: Json) -> list[Json]:
-    """Calls to a second model, which the response's own counts leave out."""
-    iterations = fields(fields(record.get("message")).get("usage")).get("iterations")
-    return [item for item in objects(iterations) if item.get("type") == "advisor_message"]
+def other_passes(usage: Json) -> list[Json]:
+    """A response may ask an advisor and then go over its context again. This is all but the end."""
+    passes = objects(usage.get("iterations"))
+    own = [item for item in passes if item.get("type") == "message"]
+    return [*(item for item in passes if item.get("type") == "advisor_message"), *own[:-1]]
 
 
 def cleared_calls(record: Json) -> list[str]:
@@ -128,23 +114,48 @@ def cleared_calls(record: Json) -> list[str]:
     return [text(name) for name in names] if type(names) is list else []
 
 
-def attached_words(attachment: Json) -> str:
-    return "\n".join(filter(None, _words(attachment, 4)))
+def attached(record: Json, *, is_rendered: bool) -> MessageContent | None:
+    """What an attachment sends. In a log that `is_rendered`, all that are sent have their words."""
+    attachment = fields(record.get("attachment"))
+    if "rendered" not in record:
+        said = "" if is_rendered else "\n".join(filter(None, words_in(attachment, 4)))
+        return user_text(said) if said else None
+    blocks = [b for piece in objects(record["rendered"]) for b in blocks_of({"message": piece})]
+    if is_system := record.get("renderedRole") == "system":
+        blocks = [block | {"text": _TAG.sub("", text(block.get("text")))} for block in blocks]
+    parts = tuple(map(part_of, blocks))
+    if is_typed_ahead(attachment):
+        parts = tuple(map(part_of, blocks_of({"message": {"content": attachment.get("prompt")}})))
+    role = "system" if is_system else "user"
+    return MessageContent(role, parts, {"role": role, "content": blocks}) if parts else None
 
 
-def is_snapshot(record: Json) -> bool:
-    return fields(record.get("attachment")).get("type") == "prompt_snapshot"
+def is_typed_ahead(attachment: Json) -> bool:
+    """Whether a person typed it while the agent was at work."""
+    is_prompt = attachment.get("commandMode", "prompt") == "prompt" and not attachment.get("isMeta")
+    is_queued = attachment.get("type") == "queued_command"
+    return is_queued and is_prompt and not text(attachment.get("prompt")).startswith(_NOT_TYPED)
 
 
-def preamble_of(record: Json) -> tuple[str, list[Json]]:
-    """The system prompt and the tools, which recent versions log as an attachment."""
-    snapshot = fields(record.get("attachment"))
-    return "\n".join(_words(snapshot.get("systemPrompt"), 2)), objects(snapshot.get("tools"))
+def window_of(model: str | None, named: str, prompt: int) -> int:
+    """The window at which the program compacts, as 2.1.358 does. `named` is the user's choice."""
+    is_current = (4, 7) <= _version_of(model) < _UNKNOWN
+    usual = 1_000_000 if named.endswith("[1m]") else 400_000 if is_current else 200_000
+    return usual if prompt <= usual else 1_000_000
 
 
-def _words(value: Any, depth: int) -> Iterator[str]:
+def takes_system_messages(model: str | None) -> bool:
+    return _version_of(model) >= (4, 8)
+
+
+def _version_of(model: str | None) -> tuple[int, int]:
+    found = _VERSION.search(model or "")
+    return (int(found[1]), int(found[2] or 0)) if found else _UNKNOWN
+
+
+def words_in(value: Any, depth: int) -> Iterator[str]:
     if type(value) is str:
         yield value
     elif depth and type(value) in (list, dict):
         for inner in value if type(value) is list else map(value.get, _WORDS):
-            yield from _words(inner, depth - 1)
+            yield from words_in(inner, depth - 1)

@@ -1,67 +1,64 @@
 """Claude Code's records as events. A group is one response with its results, or one prompt."""
 
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Callable, Iterable
 
-from attrs import Factory, define
+from attrs import Factory, define, evolve, field
 
-from fold_engine.formats.claude_code import records
-from fold_engine.formats.claude_code.records import blocks_of, part_of, usage_of
-from fold_engine.formats.contract import Index, Wants
+from fold_engine.formats.claude_code import billing, records
+from fold_engine.formats.claude_code.billing import LOCAL_MODEL, Sums
+from fold_engine.formats.claude_code.preambles import Preambles, is_snapshot
+from fold_engine.formats.claude_code.records import blocks_of, part_of
+from fold_engine.formats.claude_code.tree import Fetch, TreeState, TreeTranslator
+from fold_engine.formats.contract import Wants
 from fold_engine.formats.jsonl.rows import LEADING, Row, count, fields, text
-from fold_engine.formats.jsonl.translator import (
-    MessageContent,
-    Translator,
-    TranslatorState,
-    preamble_sizes,
-)
+from fold_engine.formats.jsonl.translator import MessageContent
 from fold_projections.core import events as e
-from fold_projections.core.bodies import PREVIEW_CHARS
 from fold_projections.core.jsontext import Json
-from fold_projections.core.nodes import Node
 
 PROVIDER = "anthropic"
 
-_EMPTY = -1  # The end of a context that holds nothing.
-_LOCAL_MODEL = "<synthetic>"
 _TITLES = {"ai-title": "aiTitle", "custom-title": "customTitle"}
+_NOTED = frozenset({"system", "attachment", "summary", "cost-state", *_TITLES})
 _REMEMBERED_RESPONSES = 1000
 # A row's role is the id of its response, or one of these.
 _ASIDE = "#aside"  # Version 1.0 wrote its subagents into the main file.
 _STRAY = "#stray"  # It lies in a response's group, but hangs elsewhere in the tree.
 
+# What each subagent spent that had begun by this time.
+Subagents = Callable[[int], Iterable[Sums]]
+
+
+def _preambles(value: Preambles | Json) -> Preambles:
+    return value if isinstance(value, Preambles) else Preambles(**value)
+
 
 @define
-class ClaudeState(TranslatorState):
-    ends: dict[str, int] = Factory(dict)  # For each record, the node that its context ends with.
-    results: dict[str, int] = Factory(dict)  # By call id.
-    responses: dict[str, int] = Factory(dict)  # The latest, so that a repeat is not billed.
-    left: dict[str, int] = Factory(dict)  # Each node of an abandoned branch, to the one before it.
-    lookup_start: list[int] = Factory(
-        lambda: [0, 0]
-    )  # A seq and its offset, near the oldest of those.
-    boundary: Json | None = None  # Of a compaction whose summary is still to come.
-    model: str | None = None
+class ClaudeState(TreeState):
+    outputs: dict[str, int] = Factory(dict)  # Of the latest calls, so that a repeat is not billed.
+    billed: Sums = Factory(dict)
+    has_totals: bool = False
+    tier: list[str] = Factory(lambda: ["", ""])  # With the region, of the latest call.
+    prompt: int = 0
+    chosen_model: str = ""
+    is_rendered: bool = False
     named: bool = False  # By its user, which no generated title undoes.
-    preamble: list[int] = Factory(lambda: [0, 0, 0, 0])  # Its two sizes, tool count and digest.
+    preambles: Preambles = field(factory=Preambles, converter=_preambles)
 
 
-# The nodes with these seqs, read again from the log and placed in this turn.
-Fetch = Callable[[list[int], Index, int], tuple[Node, ...]]
-
-
-class ClaudeTranslator(Translator):
+class ClaudeTranslator(TreeTranslator):
     state: ClaudeState
 
-    def __init__(self, wants: Wants, remembered: Json, is_subagent: bool, fetch: Fetch) -> None:
-        super().__init__(wants)
-        self.state, self._is_subagent, self._fetch = ClaudeState(**remembered), is_subagent, fetch
-        self._response: object = None
+    def __init__(
+        self, wants: Wants, remembered: Json, header: e.Header, fetch: Fetch, subagents: Subagents
+    ) -> None:
+        super().__init__(wants, fetch)
+        self.state, self._header, self._subagents = ClaudeState(**remembered), header, subagents
+        self._response: Row | None = None
         self._members: set[object] = set()
 
     def joins(self, group: list[Row], row: Row) -> bool:
-        record, kind = row.record, row.type
-        if record.get("isSidechain") is True and not self._is_subagent:
+        record, kind, response = row.record, row.type, self._response
+        if record.get("isSidechain") is True and not self._header.subagent:
             row.role = _ASIDE
             return True
         if kind == "assistant":
@@ -69,9 +66,11 @@ class ClaudeTranslator(Translator):
         if "uuid" not in record:
             return True
         if kind == "assistant":
-            joins, self._response = row.role == self._response, row.role
+            joins = response is not None and row.role == response.role
+            joins = joins and billing.is_one_response(response.record, record)  # type: ignore[union-attr]
+            self._response = row
         else:
-            parent, is_open = record.get("parentUuid"), self._response is not None
+            parent, is_open = record.get("parentUuid"), response is not None
             follows = is_open and type(parent) is str and parent in self._members
             if kind == "user":
                 blocks = blocks_of(record)
@@ -79,14 +78,15 @@ class ClaudeTranslator(Translator):
                 joins = is_result or (follows and not records.is_typed(record, blocks))
             elif kind == "progress" or (is_open and records.is_notice(record)):
                 if kind == "progress" and not self.is_read(row):  # They can be many, and huge.
-                    row.record = {"uuid": record["uuid"], "parentUuid": parent}
+                    kept = ("uuid", "parentUuid", "timestamp")
+                    row.record = {name: record.get(name) for name in kept}
                 if not follows:
                     row.role = _STRAY
                     return True
                 joins = True
             else:
                 joins = follows
-            self._response = self._response if joins else None
+            self._response = response if joins else None
         if not joins:
             self._members = set()
         self._members.add(text(record["uuid"]))
@@ -98,109 +98,113 @@ class ClaudeTranslator(Translator):
             if row.type == "assistant":
                 name = _response_id(row) if row.role == _ASIDE else row.role
                 responses.setdefault(name, []).append(row)
-        tree, answer, has_calls = self.state, None, False
+        tree, answer, has_calls, last = self.state, None, False, None
         for row in group:
             record = row.record
+            if row.role == _ASIDE:
+                self._aside(row, responses)
+                continue
             if row.type == "assistant":
-                if row.role == _ASIDE:
-                    self._side_call(row, responses[_response_id(row)])
-                    continue
                 lines = responses[row.role]
                 if row is lines[0]:
                     answer, has_calls = row, self._respond(row, lines)
                 if self.wants_calls:
                     self._calls(row)
                 if row is lines[-1]:
-                    self._advice(row)
-            elif row.role == _ASIDE:
-                self.carry(row)
-                continue
+                    self._other_passes(row)
             elif row.type == "user":
                 self._user(row, is_linked=answer is None)
-            else:
+            elif row.type in _NOTED:
                 self._other(row, is_linked=answer is None)
-            if answer is None and (name := text(record.get("uuid"))):
-                tree.ends.setdefault(name, self._end_after(record))
+            else:
+                self._bookkeeping(row)
+            if uuid := record.get("uuid"):
+                last = row
+                if answer is None:
+                    tree.ends.setdefault(text(uuid), self.end_after(record))
+        tree.linked_at = (last and last.time) or tree.linked_at
         if answer:
-            self._close(group, has_calls)
+            self._close(group, answer, has_calls)
 
-    def _close(self, group: list[Row], has_calls: bool) -> None:
+    def _close(self, group: list[Row], answer: Row, has_calls: bool) -> None:
         """Parallel calls branch the tree, so whichever record comes next follows all of them."""
-        ends, tip, last = self.state.ends, self._tip, group[-1]
+        ends, tip, last = self.state.ends, self.tip, group[-1]
         for row in group:
             if row.role != _ASIDE and (name := text(row.record.get("uuid"))):
                 parent = text(row.record.get("parentUuid")) if row.role == _STRAY else ""
                 ends[name] = ends.get(parent, tip)
         self.end_step(last)
-        if not has_calls:
+        if answer.record.get("isApiErrorMessage"):
+            words = (text(block.get("text")) for block in blocks_of(answer.record))
+            self.end_turn(last, "error", "\n".join(words))
+        elif not has_calls:
             self.end_turn(last)
-
-    @property
-    def _tip(self) -> int:
-        return self.state.nodes[-1] if self.state.nodes else _EMPTY
-
-    def _end_after(self, record: Json) -> int:
-        """For a record that adds nothing to the context."""
-        parent = record.get("parentUuid", "")
-        if parent is None and self.state.boundary is None:
-            return _EMPTY
-        return self.state.ends.get(text(parent), self._tip)
-
-    def _follow(self, row: Row) -> None:
-        """Goes to the context that this record's parent ends. A missing one changes nothing."""
-        tree, parent = self.state, row.record.get("parentUuid", "")
-        end = _EMPTY if parent is None else tree.ends.get(text(parent))
-        if end is None or end == self._tip or tree.looking_up:
-            return
-        returning: list[int] = []
-        while str(end) in tree.left:
-            returning.insert(0, end)
-            end = tree.left[str(end)]
-        path = [_EMPTY, *tree.nodes]
-        if end not in path:
-            return
-        kept = path.index(end)
-        tree.left |= {str(seq): before for before, seq in pairwise(path[kept:])}
-        for seq in returning:
-            del tree.left[str(seq)]
-        restored = self._fetch(returning, dict([tree.lookup_start]), tree.turn) if returning else ()  # type: ignore[list-item]
-        self.lead(e.Rollback, row, frozenset(tree.nodes[kept:]), restored)
-        tree.nodes[kept:] = returning
-
-    def _placed(self, row: Row) -> None:
-        if name := text(row.record.get("uuid")):
-            self.state.ends[name] = self._tip
 
     def _respond(self, row: Row, lines: list[Row]) -> bool:
         """Returns whether it calls a tool."""
-        tree, message = self.state, fields(row.record.get("message"))
+        state, record = self.state, row.record
+        message = fields(record.get("message"))
         blocks = [block for line in lines for block in blocks_of(line.record)]
-        content = MessageContent(
-            "assistant", tuple(map(part_of, blocks)), message | {"content": blocks}
-        )
-        model, key = text(message.get("model")) or None, text(message.get("id")) or None
+        parts = tuple(map(part_of, blocks))
+        content = MessageContent("assistant", parts, message | {"content": blocks})
+        model, counts = text(message.get("model")) or None, billing.final_counts(lines)
+        usage = billing.last_pass(counts)
         self.enter(row)
-        self._follow(row)
+        self.follow(row)
+        if state.severed and usage and 0 < usage.prompt <= state.prompt:
+            self.drop_severed(row)
         self.start_step(row)
-        if model == _LOCAL_MODEL:
-            if not row.record.get("isApiErrorMessage"):
+        if model == LOCAL_MODEL:
+            if not record.get("isApiErrorMessage"):
                 self.message(row, 0, content, "assistant")
             return False
-        if model != tree.model:
-            tree.model = model
+        state.prompt, was = usage.prompt if usage else state.prompt, state.model
+        state.model = model
+        if ("requestRef" in record and state.preambles.answered(record)) or model != was:
             self._announce(row)
+        if model != was or state.prompt > state.window:
+            self.set_window(row, records.window_of(model, state.chosen_model, state.prompt))
         calls = {
-            text(b.get("id")): part
-            for b, part in zip(blocks, content.parts, strict=True)
-            if b.get("type") == "tool_use"
+            text(block.get("id")): part
+            for block, part in zip(blocks, parts, strict=True)
+            if block.get("type") == "tool_use"
         }
-        is_copy = key in tree.responses
-        if key and not is_copy:
-            tree.responses[key] = row.seq
-            if len(tree.responses) > _REMEMBERED_RESPONSES:
-                del tree.responses[next(iter(tree.responses))]
-        self.answer(row, content, model, _final_usage(lines), calls, key, is_copy=is_copy)
+        key, terms = billing.call_key(record, counts), billing.terms_of(record, counts, usage)
+        is_copy = key in state.outputs
+        self._bill(row, key, usage, terms)
+        self.answer(row, content, model, usage, calls, key, terms, is_copy=is_copy)
         return bool(calls)
+
+    def _bill(self, row: Row, key: str | None, usage: e.Usage | None, terms: e.Terms) -> None:
+        """Other records may lie between a response's lines. Then only its output has grown."""
+        state, output = self.state, usage.output if usage else 0
+        state.tier = [terms.tier, terms.region]
+        if key not in state.outputs and usage:
+            billing.add_call(state.billed, state.model, usage, terms.searches)
+        elif (more := output - state.outputs.get(key or "", output)) > 0:
+            rest = evolve(terms, searches=0, calls=0)
+            self._side_call(row, None, state.model, e.Usage(output=more), f"{key}+{output}", rest)
+        if key:
+            state.outputs[key] = max(output, state.outputs.get(key, 0))
+            if len(state.outputs) > _REMEMBERED_RESPONSES:
+                del state.outputs[next(iter(state.outputs))]
+
+    def _side_call(
+        self,
+        row: Row,
+        index: int | None,
+        model: str | None,
+        usage: e.Usage,
+        key: str,
+        terms: e.Terms,
+    ) -> None:
+        billing.add_call(self.state.billed, model, usage, terms.searches)
+        if index is None:
+            self.lead(e.SideCall, row, model, usage, key, terms, PROVIDER)
+        else:
+            self.emit(
+                e.SideCall, row, row.seq + LEADING + index, model, usage, key, terms, PROVIDER
+            )
 
     def _calls(self, row: Row) -> None:
         for index, block in enumerate(blocks_of(row.record), 1):
@@ -208,40 +212,79 @@ class ClaudeTranslator(Translator):
                 self.enter(row)
                 self.call(row, index, text(block.get("id")), part_of(block))
 
-    def _advice(self, row: Row) -> None:
-        for index, advice in enumerate(records.advisors(row.record), 1):
-            seq = row.seq + LEADING + len(blocks_of(row.record)) + index
-            model = text(advice.get("model")) or None
-            self.emit(e.SideCall, row, seq, model, usage_of(advice), f"{row.role}/{index}")
+    def _other_passes(self, row: Row) -> None:
+        counts = billing.counts_of(row.record)
+        for index, item in enumerate(
+            records.other_passes(counts) if counts.get("iterations") else (), 1
+        ):
+            model, usage = (
+                text(item.get("model")) or self.state.model,
+                billing.pass_usage(item, counts),
+            )
+            terms = e.Terms(*self.state.tier) if item.get("type") == "message" else e.Terms()  # type: ignore[arg-type]
+            place = len(blocks_of(row.record)) + index
+            self._side_call(row, place, model, usage, f"{row.role}/{index}", terms)
 
-    def _side_call(self, row: Row, lines: list[Row]) -> None:
+    def _aside(self, row: Row, responses: dict[str, list[Row]]) -> None:
+        lines = responses[_response_id(row)] if row.type == "assistant" else []
         model = text(fields(row.record.get("message")).get("model")) or None
-        if row is lines[0] and model != _LOCAL_MODEL and (usage := _final_usage(lines)):
+        if (
+            lines
+            and row is lines[0]
+            and model != LOCAL_MODEL
+            and (counts := billing.final_counts(lines))
+        ):
             self.enter(row)
-            self.emit(e.SideCall, row, row.seq + LEADING, model, usage, _response_id(row))
+            terms, key = billing.terms_of({}, counts, None), billing.call_key(row.record, counts)
+            self._side_call(row, 0, model, billing.usage_of(counts), key or row.role, terms)
         else:
             self.carry(row)
 
+    def _totals(self, row: Row) -> None:
+        """A fork's first totals start from its parent's, so they only show where it stands."""
+        state = self.state
+        is_inherited, state.has_totals = self._header.forked and not state.has_totals, True
+        self.drop_severed(row)
+        if state.looking_up or not self._wants(e.SideCall, row.type):
+            return
+        totals, logged = fields(row.record.get("modelUsage")), self._subagents(state.time)
+        unlogged = list(billing.unlogged_calls(totals, [state.billed, *logged]))
+        for index, (model, usage, searches) in enumerate(unlogged):
+            tier, region = state.tier if model == state.model else ("", "")
+            key = f"{row.record.get('startTime')}/{row.record.get('totalCostUSD')}/{model}"
+            if is_inherited:
+                billing.add_call(state.billed, model, usage, searches)
+            else:
+                self._side_call(row, index, model, usage, key, e.Terms(tier, region, searches))
+
     def _announce(self, row: Row) -> None:
-        self.lead(e.RequestHeader, row, PROVIDER, self.state.model, None, *self.state.preamble)
+        model, known = self.state.model, self.state.preambles
+        self.lead(
+            e.RequestHeader,
+            row,
+            PROVIDER,
+            model,
+            None,
+            *known.sizes,
+            known.digest,
+            0,
+            known.sizes[2] > 0,
+        )
 
     def _user(self, row: Row, *, is_linked: bool) -> None:
         record, tree = row.record, self.state
         blocks = blocks_of(record)
-        rest = [block for block in blocks if block.get("type") != "tool_result"]
-        content = (
-            MessageContent(
-                "user", tuple(map(part_of, rest)), fields(record.get("message")) | {"content": rest}
-            )
-            if rest
-            else None
-        )
+        results = [block for block in blocks if block.get("type") == "tool_result"]
+        content = None
+        if len(results) < len(blocks):
+            rest = [block for block in blocks if block.get("type") != "tool_result"]
+            logged = fields(record.get("message")) | {"content": rest}
+            content = MessageContent("user", tuple(map(part_of, rest)), logged)
         self.enter(row)
         if content and record.get("isCompactSummary"):
-            return self._compact(row, content)
-        if content and is_linked and len(rest) == len(blocks):
-            self._follow(row)
-        results = [block for block in blocks if block.get("type") == "tool_result"]
+            return self.compact(row, content)
+        if content and is_linked and not results:
+            self.follow(row)
         for index, block in enumerate(results):
             result = records.result_of(block)
             tree.results[result.call_id] = self.message(row, index, result, "tool")
@@ -254,108 +297,68 @@ class ClaudeTranslator(Translator):
             self.message(row, len(results), content, "injected", "claude-code")
             if is_linked and content.parts[-1].text.startswith(records.INTERRUPTED):
                 self.end_turn(row, "aborted")
-        return self._placed(row)
+        return self.placed(row)
+
+    def _bookkeeping(self, row: Row) -> None:
+        if row.type == "api-request":
+            self.state.preambles.note_request(row.record)
+        elif row.type == "api-request-shape":
+            self.state.preambles.note_shape(row.record)
+        self.carry(row)
 
     def _other(self, row: Row, *, is_linked: bool) -> None:
-        record, tree = row.record, self.state
-        kind = row.type
-        if kind == "progress" or not (
-            kind in ("system", "attachment", "summary") or kind in _TITLES
-        ):
-            return self.carry(row)
+        record, state, kind = row.record, self.state, row.type
         self.enter(row)
-        attachment = fields(record.get("attachment"))
-        subtype = text(record.get("subtype") or attachment.get("type"))
-        words = (
-            text(record.get("content"))
-            if subtype == "local_command"
-            else records.attached_words(attachment)
-        )
-        if tree.named and kind in ("ai-title", "summary"):
+        subtype = record.get("subtype")
+        if kind == "attachment" or subtype == "local_command":
+            self._attachment(row, is_linked)
+        elif kind == "cost-state":
+            self._totals(row)
+        elif state.named and kind in ("ai-title", "summary"):
             self.carry(row)
         elif kind in _TITLES:
             self.title(row, title := text(record.get(_TITLES[kind])))
-            tree.named = kind == "custom-title" and bool(title)
-        elif kind == "summary" and text(record.get("leafUuid")) in tree.ends:  # Else another's.
+            state.named = kind == "custom-title" and bool(title)
+        elif kind == "summary" and text(record.get("leafUuid")) in state.ends:  # Else another's.
             self.title(row, text(record.get("summary")))
         elif subtype == "compact_boundary":
-            tree.boundary = fields(record.get("compactMetadata"))
+            state.boundary, state.boundary_seq = fields(record.get("compactMetadata")), row.seq
         elif subtype == "microcompact_boundary":
-            self._clear(row)
-        elif records.is_snapshot(record):
-            tree.preamble = preamble_sizes(*records.preamble_of(record))
-            self._announce(row)
-        elif words:
-            if is_linked:
-                self._follow(row)
-            self.message(row, 0, records.user_text(words), "injected", subtype)
-            self._placed(row)
+            self.clear(row)
+        elif subtype == "api_error":
+            error = fields(record.get("error"))
+            words = text(error.get("formatted") or error.get("message")) or str(
+                error.get("status", "")
+            )
+            self.emit(e.Retry, row, row.seq + LEADING, count(record.get("retryAttempt")), words)
         else:
             self.carry(row)
-        return None
 
-    def _clear(self, row: Row) -> None:
-        tree = self.state
-        for index, call in enumerate(records.cleared_calls(row.record)):
-            old = tree.results.get(call, _EMPTY)
-            content = records.result_of(
-                {"type": "tool_result", "tool_use_id": call, "content": records.CLEARED}
+    def _attachment(self, row: Row, is_linked: bool) -> None:
+        record, state = row.record, self.state
+        attachment = fields(record.get("attachment"))
+        state.is_rendered |= "rendered" in record
+        if attachment.get("type") == "model":
+            state.chosen_model = text(fields(attachment.get("identity")).get("modelId"))
+            self.set_window(row, records.window_of(state.chosen_model, state.chosen_model, 0))
+        if is_snapshot(record):
+            return self._announce(row) if state.preambles.snapshot(record) else self.carry(row)
+        if attachment:
+            content = records.attached(record, is_rendered=state.is_rendered)
+        else:
+            content = records.user_text(words) if (words := text(record.get("content"))) else None
+        if content is None:
+            return self.carry(row)
+        if is_linked:
+            self.follow(row)
+        if records.is_typed_ahead(attachment):
+            self.message(row, 0, content, "human", "user")
+        else:
+            self.message(
+                row, 0, content, "injected", text(attachment.get("type") or record.get("subtype"))
             )
-            if tree.looking_up:
-                self.message(row, index, content, "tool")
-            elif old in tree.nodes:
-                new = tree.results[call] = self.message(
-                    row, index, content, "tool", replaces=(old, old)
-                )
-                tree.ends = {name: new if end == old else end for name, end in tree.ends.items()}
-                tree.left = {seq: new if end == old else end for seq, end in tree.left.items()}
-
-    def _compact(self, row: Row, content: MessageContent) -> None:
-        tree, name = self.state, text(row.record.get("uuid")) or str(row.seq)
-        boundary, tree.boundary = tree.boundary or {}, None
-        kept = self._preserved(boundary)
-        start = tree.nodes.index(kept[0]) if kept else len(tree.nodes)
-        self.lead(e.CompactionStart, row, name)
-        self.drop(row, set(tree.nodes[start:]) - set(kept))
-        span = (tree.nodes[0], tree.nodes[start - 1]) if start else None
-        preview = content.parts[0].text[:PREVIEW_CHARS]
-        self.lead(
-            e.Summary, row, name, count(boundary.get("preTokens")), preview, tree.model, False, None
-        )
-        self.message(row, 0, content, "summary", "compact", replaces=span, compaction=name)
-        tree.left, tree.lookup_start = {}, [row.stop, row.end] if row.end else tree.lookup_start
-        self.emit(e.CompactionEnd, row, row.seq + LEADING + 1, name, None)
-        # What follows may name the summary or a message that was kept, and comes after them all.
-        tree.ends = {record: self._tip for record, end in tree.ends.items() if end in kept}
-        tree.results = {call: seq for call, seq in tree.results.items() if seq in kept}
-        self._placed(row)
-
-    def _preserved(self, boundary: Json) -> list[int]:
-        """The nodes that stay after the summary."""
-        tree = self.state
-        listed = fields(boundary.get("preservedMessages")).get("uuids")
-        segment = fields(boundary.get("preservedSegment"))
-        names = (
-            listed if type(listed) is list else [segment.get("headUuid"), segment.get("tailUuid")]
-        )
-        named, ends = {tree.ends.get(text(name)) for name in names}, set(tree.ends.values())
-        runs: list[list[int]] = [[]]  # One for each group of records.
-        for seq in tree.nodes:
-            runs[-1].append(seq)
-            runs += [[]] if seq in ends else []
-        chosen = [index for index, run in enumerate(runs) if run and run[-1] in named]
-        if chosen and type(listed) is not list:
-            chosen = list(range(chosen[0], chosen[-1] + 1))
-        return [seq for index in chosen for seq in runs[index]]
+        return self.placed(row)
 
 
 def _response_id(row: Row) -> str:
     return text(fields(row.record.get("message")).get("id")) or f"#{row.seq}"
-
-
-def _final_usage(lines: list[Row]) -> e.Usage | None:
-    """Every line repeats the usage, and the output grows."""
-    counts = [fields(line.record.get("message")).get("usage") for line in lines]
-    return usage_of(
-        max(counts, key=lambda usage: count(fields(usage).get("output_tokens")) + bool(usage))
-    )

@@ -1,36 +1,25 @@
 """Codex as a `Format`."""
 
-import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from fold_engine.formats.codex.names import ROLLOUT_NAME, ROOTS, given_name, roots_around
 from fold_engine.formats.contract import HostRules, Log
 from fold_engine.formats.jsonl.rows import first_record
 from fold_engine.formats.logfile import LogFile
-from fold_engine.places import typed_path
 
-AGENT = "codex"
 NAME = "Codex"
 HOME_VARIABLE = "CODEX_HOME"
-ROLLOUT_NAME = re.compile(
-    r"rollout-[\d-]{10}T[\d-]{8}-(?P<thread>[^_]+)(?P<revert>_.+?)?\.jsonl(?:\.zst)?"
-)
+USUAL_HOMES = ("~/.codex",)
 
 # It compacts at nine tenths of a window, of which a log gives 95%. It keeps prompts, not a tail.
 RULES = HostRules(ratio=0.9 / 0.95, headroom_tokens=0, keep_ratio=0, summary_tokens=5000)
 
-_ROOTS = ("sessions", "archived_sessions")
 
-
-def home() -> Path:
-    return typed_path(os.environ.get(HOME_VARIABLE) or "~/.codex")
-
-
-def session_roots(folder: Path) -> list[Path]:
+def session_roots(folder: Path, is_home: bool) -> list[Path]:
     """A home also holds worktrees."""
-    is_home = folder == home() or (folder.name == ".codex" and (folder / "sessions").is_dir())
-    return [folder / name for name in _ROOTS] if is_home else []
+    is_home = is_home or (folder.name == ".codex" and (folder / "sessions").is_dir())
+    return [folder / name for name in ROOTS] if is_home else []
 
 
 def logs_in(folder: Path, names: Sequence[str]) -> list[Path]:
@@ -44,8 +33,11 @@ def logs_in(folder: Path, names: Sequence[str]) -> list[Path]:
 
 def relatives(log: Path) -> list[Path]:
     """A subagent may have started on a later day, or have been archived."""
-    root = next((folder for folder in log.parents[:4] if folder.name in _ROOTS), None)
-    return [root.with_name(name) for name in _ROOTS] if root else []
+    return roots_around(log)
+
+
+def name_given_to(log: str, session: str) -> str | None:
+    return given_name(Path(log), session)
 
 
 def recognises(file: LogFile) -> bool:

@@ -1,25 +1,33 @@
 """One rollout, open for reading."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import takewhile
 
+from attrs import evolve
+
+from fold_engine.errors import FoldEngineError
 from fold_engine.formats.codex import records
-from fold_engine.formats.codex.forks import Fork
-from fold_engine.formats.codex.format import AGENT, ROLLOUT_NAME
+from fold_engine.formats.codex.forks import Fork, base_of, spawner_of
+from fold_engine.formats.codex.names import AGENT, ROLLOUT_NAME, rollout_of
 from fold_engine.formats.codex.translator import CodexTranslator
 from fold_engine.formats.contract import Index, Wants
 from fold_engine.formats.jsonl.log import JsonlLog
-from fold_engine.formats.jsonl.rows import Row, epoch_ms, fields, first_record, text
+from fold_engine.formats.jsonl.rows import Row, Rows, count, epoch_ms, first_record, text
 from fold_engine.formats.logfile import LogFile
 from fold_engine.wording import Note, note
 from fold_projections.core.bodies import Preamble
 from fold_projections.core.events import Header
 from fold_projections.core.jsontext import Json
 
+# A fork's own seqs start well after its parent's, so that they hold with or without that file.
+_SEQS_AN_ORDINAL = 100
+
 
 class CodexLog(JsonlLog):
     KNOWN_TYPES = frozenset({
         "session_meta", "turn_context", "response_item", "event_msg", "compacted", "world_state",
-        "token_usage_record", "inter_agent_communication",
+        "token_usage_record", "inter_agent_communication", "inter_agent_communication_metadata",
     })  # fmt: skip
 
     parts = staticmethod(records.parts_in)
@@ -30,9 +38,7 @@ class CodexLog(JsonlLog):
         self._meta = meta = records.payload_of(first) if first.get("type") == "session_meta" else {}
         named = ROLLOUT_NAME.fullmatch(file.path.name)
         thread = text(meta.get("id")) or (named["thread"] if named else file.path.stem)
-        revert = (named and named["revert"]) or ""
-        spawn = fields(fields(fields(meta.get("source")).get("subagent")).get("thread_spawn"))
-        spawner = text(spawn.get("parent_thread_id"))
+        revert, spawner = (named and named["revert"]) or "", spawner_of(meta)
         self.header = Header(
             id=thread + revert,
             format=1,
@@ -44,18 +50,51 @@ class CodexLog(JsonlLog):
             agent=AGENT,
         )
 
+    def rows(self, offset: int = 0, seq: int = 0, *, strict: bool = False) -> Rows:
+        first = base_of(self._meta)[1] * _SEQS_AN_ORDINAL
+        if offset or not first:
+            return super().rows(offset, seq, strict=strict)
+        return Rows(self.file, self.parts, 0, first, strict=strict, before=self._base(first))
+
     def translator(self, wants: Wants, remembered: Json) -> CodexTranslator:
-        return CodexTranslator(wants, remembered, self._meta)
+        return CodexTranslator(wants, remembered, self._meta, self.header.subagent)
 
     def preamble(self, seq: int, index: Index) -> Preamble:
-        system, tools = records.preamble_of(self._meta)
+        listed: list[Json] = []
+        for row in takewhile(lambda row: row.seq <= seq, self.rows()):
+            listed = [*(() if row.type == "compacted" else listed), *records.tools_in(row.record)]
+        system, tools = records.preamble_of(self._meta, listed)
         return Preamble(system or None, tools)
 
-    def broken_links(self, row: Row, seen: set[str]) -> Iterator[Note]:
-        item = records.payload_of(row.record)
-        if row.type == "session_meta" and item.get("history_base"):
-            yield note("history-elsewhere")
-        if row.type == "response_item" and (call := text(item.get("call_id"))):
-            if records.item_kind(item) == "output" and call not in seen:
-                yield note("call-missing", call=call)
-            seen.add(call)
+    def broken_links(self, rows: Iterable[Row]) -> Iterator[tuple[Row, Note]]:
+        waiting, called = dict[str, Row](), set[str]()
+        for row in rows:
+            item = records.payload_of(row.record)
+            if (
+                item == self._meta
+                and (base := base_of(item)[0])
+                and not rollout_of(base, self.file.path)
+            ):
+                yield row, note("history-elsewhere")
+            if row.type == "response_item" and (call := text(item.get("call_id"))):
+                if records.item_kind(item) != "output":
+                    waiting[call] = row
+                elif not waiting.pop(call, None) and call not in called:
+                    yield row, note("call-missing", call=call)
+                called.add(call)
+            elif item.get("type") in ("task_complete", "turn_complete"):
+                yield from ((at, note("result-missing", call=call)) for call, at in waiting.items())
+                waiting = {}
+            elif item.get("type") == "turn_aborted":
+                waiting = {}
+
+    def _base(self, first_seq: int) -> Iterator[Row]:
+        """A fork copies nothing: its first records stay in its parent's file."""
+        thread, end = base_of(self._meta)
+        if path := rollout_of(thread, self.file.path):
+            with suppress(FoldEngineError), closing(LogFile(path)) as file:
+                parent = CodexLog(file)
+                for row in parent.rows() if base_of(parent._meta)[1] < end else ():
+                    if count(row.record.get("ordinal")) >= end or row.stop > first_seq:
+                        return
+                    yield evolve(row, end=None)

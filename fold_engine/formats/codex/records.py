@@ -1,6 +1,8 @@
 """What one of Codex's records says."""
 
 import re
+from collections.abc import Sequence
+from json import JSONDecoder
 from typing import Any, Literal
 
 from fold_engine.formats.jsonl.rows import Row, count, fields, objects, text
@@ -19,16 +21,26 @@ _EVENTS: dict[str, Kind] = {
     "turn_complete": "boundary",
     "turn_aborted": "boundary",
     "thread_rolled_back": "boundary",
+    "error": "boundary",
 }
 _RECORDS: dict[str, Kind] = {
     "turn_context": "boundary",
     "compacted": "boundary",
+    "session_meta": "boundary",
     "token_usage_record": "receipt",
     "inter_agent_communication": "input",
 }
 _SUMMARIES = ("compaction", "compaction_summary")
+_INPUTS = (*_SUMMARIES, "agent_message", "additional_tools")
+_SCRIPTED_CALL = re.compile(r"\btools\.(\w+)\(")
+_JSON_ARGUMENT = JSONDecoder()
+_QUOTED_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*(["'`])((?:\\.|(?!\1).)*)\1""", re.DOTALL)
 _INJECTED = re.compile(r"\s*(?:<(?!image\b)[a-z_ ]+>|# AGENTS\.md instructions)")
-_FAILED = re.compile(r'(?:Process exited with code |Exit code: |"exit_code":)-?[1-9]')
+_FAILED = re.compile(
+    r'\AScript failed|(?:Process exited with code |Exit code: |"exit_code":)-?[1-9]'
+)
+_DEEDS = ("CommandExecution", "FileChange", "McpToolCall")
+_NOT_DONE = ("failed", "declined")
 _TRUNCATED = ("function_call_output", "custom_tool_call_output")
 _TRUNCATION_SLACK = 1.2  # Codex allows this much over the limit, for the JSON around an output.
 _STATUS_CHARS = 200  # An exit code stands at the start of an output, or in older ones at its end.
@@ -61,7 +73,7 @@ def item_kind(item: Json) -> Kind:
         return "said" if item.get("role") == "assistant" else "input"
     if kind == "reasoning" or kind.endswith("_call"):
         return "said"
-    return "output" if kind.endswith("_output") else "input" if kind in _SUMMARIES else "other"
+    return "output" if kind.endswith("_output") else "input" if kind in _INPUTS else "other"
 
 
 def parts_of(item: Json) -> tuple[Part, ...]:
@@ -72,22 +84,46 @@ def parts_of(item: Json) -> tuple[Part, ...]:
             Part("call", _spelled(given), text(item.get("name")) or kind.removesuffix("_call")),
         )
     if kind == "reasoning":
-        translated = objects(item.get("content")) or objects(item.get("summary"))
-        return (Part("reasoning", "\n".join([text(block.get("text")) for block in translated])),)
+        blocks = objects(item.get("content")) or objects(item.get("summary"))
+        return (Part("reasoning", "\n".join([text(block.get("text")) for block in blocks])),)
     if kind in _SUMMARIES:
         return (Part("other", name="encrypted summary"),)
     return _content(item.get("content"))
 
 
-def content_of_item(item: Json, output_limit: int = 0) -> MessageContent:
+def content_of_item(item: Json, output_limit: int = 0, done: Sequence[Json] = ()) -> MessageContent:
+    """`done` are the program's own records of what the call did."""
     if item_kind(item) != "output":
         return MessageContent(text(item.get("role")) or "user", parts_of(item), item)
     parts = _content(item.get("output", item.get("tools"))) or (Part("text"),)
     status = parts[0].text[:_STATUS_CHARS] + parts[0].text[-_STATUS_CHARS // 3 :]
-    failed, unsent = bool(_FAILED.search(status)), 0
+    failed = bool(_FAILED.search(status)) or any(d.get("status") in _NOT_DONE for d in done)
+    unsent = 0
     if output_limit and item["type"] in _TRUNCATED:
         unsent = max(0, sum([len(part.text) for part in parts]) // 4 - output_limit)
     return MessageContent("tool", parts, item, text(item.get("call_id")), failed, unsent)
+
+
+def call_of(item: Json) -> Part | None:
+    """Current models call every tool from a script, which is then named after the first."""
+    if not (parts := parts_of(item)):
+        return None
+    call = parts[0]
+    if call.name != "exec" or not (inner := _SCRIPTED_CALL.search(call.text)):
+        return call
+    try:
+        given = _spelled(_JSON_ARGUMENT.raw_decode(call.text, inner.end())[0])
+    except (ValueError, RecursionError):
+        command = _QUOTED_COMMAND.search(call.text)
+        given = _spelled({"cmd": command[2]}) if command else call.text
+    is_all = len(_SCRIPTED_CALL.findall(call.text)) == 1
+    return Part("call", given if is_all else call.text, inner[1])
+
+
+def deed_of(record: Json) -> Json | None:
+    """What a tool did, such as a command with its exit code."""
+    item = fields(payload_of(record).get("item"))
+    return item if item.get("type") in _DEEDS else None
 
 
 def output_limit_of(context: Json) -> int:
@@ -125,12 +161,22 @@ def total_of(row: Row) -> str:
     return f"{prompt}/{cached}/{output}" if prompt or cached or output else ""
 
 
-def preamble_of(meta: Json) -> tuple[str, list[Json]]:
-    """The built-in tools are not logged."""
+def tools_in(record: Json) -> list[Json]:
+    """Current models get the built-in tools as an item, in namespaces."""
+    items = history_of(record) if record.get("type") == "compacted" else [payload_of(record)]
+    listed = (item for item in items if item.get("type") == "additional_tools")
+    groups = (group for item in listed for group in objects(item.get("tools")))
+    return [tool for group in groups for tool in objects(group.get("tools")) or [group]]
+
+
+def instructions_of(meta: Json) -> str:
     instructions = meta.get("base_instructions")
-    return text(instructions) or text(fields(instructions).get("text")), objects(
-        meta.get("dynamic_tools")
-    )
+    return text(instructions) or text(fields(instructions).get("text"))
+
+
+def preamble_of(meta: Json, listed: list[Json]) -> tuple[str, list[Json]]:
+    """Where the tools are `listed` in the log, the instructions are a message too."""
+    return "" if listed else instructions_of(meta), [*listed, *objects(meta.get("dynamic_tools"))]
 
 
 def _content(content: Any) -> tuple[Part, ...]:
@@ -142,6 +188,8 @@ def _content(content: Any) -> tuple[Part, ...]:
 def _block(block: Json) -> Part:
     if block.get("type") == "input_image":
         return IMAGE
+    if block.get("type") == "encrypted_content":
+        return Part("other", name="encrypted text")
     return Part("text", _spelled(block.get("text", block.get("content", block))))
 
 

@@ -11,6 +11,7 @@ from fold_engine.formats.jsonl.translator import (
     MessageContent,
     Translator,
     TranslatorState,
+    checksum,
     preamble_sizes,
 )
 from fold_projections.core import events as e
@@ -18,6 +19,8 @@ from fold_projections.core.bodies import PREVIEW_CHARS, Part
 from fold_projections.core.jsontext import Json
 from fold_projections.core.nodes import Category
 
+_TASK = "Message Type: NEW_TASK"
+_USUAL_TIERS = ("default", "auto")
 _NOTHING = MessageContent("user", (), {})
 
 
@@ -27,7 +30,8 @@ class CodexState(TranslatorState):
     family: str = ""  # Threads of one family may hold copies of each other's counts.
     copying: str = "unsure"  # In a fork: "unsure", "sure", or "" once its own records have begun.
     model: str | None = None
-    window: int = 0
+    tier: str = ""
+    tools: list[int] = Factory(lambda: [0, 0, 0])  # Of those listed: tokens, count and checksum.
     output_limit: int = 0
     announces_turns: bool = False
     counts_follow: bool = False  # Then a count that follows no response had none.
@@ -38,10 +42,11 @@ class CodexState(TranslatorState):
 class CodexTranslator(Translator):
     state: CodexState
 
-    def __init__(self, wants: Wants, remembered: Json, meta: Json) -> None:
+    def __init__(self, wants: Wants, remembered: Json, meta: Json, is_subagent: bool) -> None:
         super().__init__(wants)
         self.state, self._meta, self._fork = CodexState(**remembered), meta, Fork.of(meta)
         self.state.family = self.state.family or _family(meta)
+        self._is_subagent, self._instructions = is_subagent, records.instructions_of(meta)
         self._total, self._counts_follow = self.state.total, self.state.counts_follow
         self._opened_by: Kind = "other"
         self._holds: set[Kind] = set()
@@ -81,11 +86,12 @@ class CodexTranslator(Translator):
         self.enter(group[0], dated=False)
         if self._fork and self.state.copying:
             self._end_of_copy(self._fork, group)
+        done: list[Json] = []
         for row in group:
             if row is not group[0]:
                 self.enter(row, dated=False)
             if row.role in ("other", "count") and row is not answer:
-                self._note(row)
+                self._note(row, done)
                 continue
             self.state.time = row.time or self.state.time
             if row is answer:
@@ -93,8 +99,7 @@ class CodexTranslator(Translator):
             if row.role == "said" and self.wants_calls:
                 self._call(row)
             elif row.role == "output":
-                output = records.content_of_item(payload_of(row.record), self.state.output_limit)
-                self.message(row, 0, output, "tool")
+                self._output(row, done)
             elif row.role == "input":
                 self._input(row, group)
             elif row.role == "receipt":
@@ -110,9 +115,10 @@ class CodexTranslator(Translator):
         thread = self.state
         for row in group:
             owns = fork.owns(row)
-            if owns or (
-                owns is None and thread.copying == "unsure" and follows_a_pause(row, thread.time)
-            ):
+            is_new = follows_a_pause(row, thread.time) or (
+                row.role == "said" and not fork.is_declared
+            )
+            if owns or (owns is None and thread.copying == "unsure" and is_new):
                 thread.copying, thread.family = "", fork.session if owns else thread.family
                 return self.lead(e.EndSeed, group[0], True)
             if row.type == "session_meta":
@@ -121,13 +127,21 @@ class CodexTranslator(Translator):
             thread.time = row.time or thread.time
         return None
 
-    def _note(self, row: Row) -> None:
-        if (
-            row.type == "event_msg"
-            and (payload := payload_of(row.record)).get("type") == "thread_name_updated"
-        ):
-            self.title(row, text(payload.get("thread_name")))
-        self.carry(row)
+    def _note(self, row: Row, done: list[Json]) -> None:
+        payload = payload_of(row.record)
+        match payload.get("type") if row.type == "event_msg" else None:
+            case "thread_name_updated":
+                self.title(row, text(payload.get("thread_name")))
+            case "thread_settings_applied":
+                tier = text(fields(payload.get("thread_settings")).get("service_tier"))
+                self.state.tier = (
+                    "" if tier in _USUAL_TIERS else "priority" if tier == "fast" else tier
+                )
+            case "item_completed" if deed := records.deed_of(row.record):
+                done.append(deed)
+            case "stream_error":
+                return self.emit(e.Retry, row, row.seq + LEADING, 1, text(payload.get("message")))
+        return self.carry(row)
 
     def _respond(self, row: Row, said: list[Row], counted: Row | None, group: list[Row]) -> bool:
         """Returns whether it calls a tool."""
@@ -136,11 +150,11 @@ class CodexTranslator(Translator):
         for item in items:
             parts += records.parts_of(item)
             if name := text(item.get("call_id")):
-                calls[name] = parts[-1] if parts else Part("call")
+                calls[name] = records.call_of(item) or Part("call")
         if counted:
             info = fields(payload_of(counted.record).get("info"))
             usage, thread.total = usage_of(info.get("last_token_usage")), records.total_of(counted)
-            self._window(row, info)
+            self.set_window(row, count(info.get("model_context_window")))
         else:
             receipts = (payload_of(line.record) for line in group if line.role == "receipt")
             usage = usage_of(next(receipts, {}).get("usage"))
@@ -148,15 +162,27 @@ class CodexTranslator(Translator):
         whole = MessageContent("assistant", tuple(parts), {"role": "assistant", "items": items})
         self.start_step(row)
         # Without the earlier totals, a lookup cannot tell whose count this is.
-        self.answer(row, whole, thread.model, None if thread.looking_up else usage, calls, key)
+        usage = None if thread.looking_up else usage
+        self.answer(row, whole, thread.model, usage, calls, key, self._terms)
         thread.lead_in = None
         return bool(calls)
 
     def _call(self, row: Row) -> None:
         item = payload_of(row.record)
-        if name := text(item.get("call_id")):
-            for part in records.parts_of(item)[:1]:
-                self.call(row, 1, name, part)
+        if (name := text(item.get("call_id"))) and (call := records.call_of(item)):
+            self.call(row, 1, name, call)
+
+    def _output(self, row: Row, done: list[Json]) -> None:
+        """A script's deeds name no call. They are logged just before its output."""
+        item = payload_of(row.record)
+        named = [deed for deed in done if deed.get("id") == item.get("call_id")]
+        own = named or [deed for deed in done if not text(deed.get("id")).startswith("call_")]
+        done[:] = [deed for deed in done if deed not in own]
+        self.message(row, 0, records.content_of_item(item, self.state.output_limit, own), "tool")
+
+    @property
+    def _terms(self) -> e.Terms | None:
+        return e.Terms(self.state.tier) if self.state.tier else None
 
     def _receipt(self, row: Row, counted: Row | None, is_answered: bool) -> None:
         """Most repeat a count. A compaction's is the only trace of that call."""
@@ -166,12 +192,14 @@ class CodexTranslator(Translator):
         is_repeat = usage == usage_of(info.get("last_token_usage")) if counted else is_answered
         if usage and not is_repeat:
             key = text(receipt.get("response_id")) or None
-            self.emit(e.SideCall, row, row.seq + LEADING, self.state.model, usage, key)
+            self.emit(e.SideCall, row, row.seq + LEADING, self.state.model, usage, key, self._terms)
         else:
             self.carry(row)
 
     def _input(self, row: Row, group: list[Row]) -> None:
         item = payload_of(row.record)
+        if item.get("type") == "additional_tools":
+            return self._announce(row, records.tools_in(row.record))
         said = records.content_of_item(item)
         events = (payload_of(line.record) for line in group if line.type == "event_msg")
         prompts = (
@@ -179,10 +207,41 @@ class CodexTranslator(Translator):
         )
         words = said.parts[-1].text if said.parts else ""
         is_typed = records.looks_typed(item) or (said.role == "user" and words in prompts)
-        if is_typed:
+        is_task = (
+            said.parts
+            and said.parts[0].text.startswith(_TASK)
+            and item.get("recipient") == self._meta.get("agent_path")
+        )
+        if is_typed or is_task:
             self._begin(row)
-            self.title(row, words, fallback=True)
-        self._put(row, 0, said, "human" if is_typed else _category(item))
+            if not (self._is_subagent and self._fork and self.state.copying):
+                self.title(
+                    row, text(item.get("recipient")).rpartition("/")[2] or words, fallback=True
+                )
+        return self._put(
+            row, 0, said, "human" if is_typed or is_task else self._category(item, said)
+        )
+
+    def _category(self, item: Json, said: MessageContent) -> Category:
+        if records.is_summary(item):
+            return "summary"
+        if said.role == "developer" and said.parts and said.parts[0].text == self._instructions:
+            return "system"
+        kinds: dict[Kind, Category] = {"said": "assistant", "output": "tool"}
+        usual: Category = "human" if records.looks_typed(item) else "injected"
+        return kinds.get(records.item_kind(item), usual)
+
+    def _announce(self, row: Row, listed: list[Json]) -> None:
+        """`listed` are more tools."""
+        thread, provider = self.state, text(self._meta.get("model_provider")) or "openai"
+        if listed:
+            (tokens, number, digest), sizes = thread.tools, preamble_sizes("", listed)
+            thread.tools = [tokens + sizes[1], number + sizes[2], digest ^ checksum(listed)]
+        system, tools = records.preamble_of(self._meta, [])
+        system, (tokens, number, digest) = "" if thread.tools[1] else system, thread.tools
+        own = preamble_sizes(system, tools)
+        sizes = [own[0], own[1] + tokens, own[2] + number, digest ^ checksum([system, tools])]
+        self.lead(e.RequestHeader, row, provider, thread.model, None, *sizes, 0, number > 0)
 
     def _put(
         self,
@@ -215,13 +274,12 @@ class CodexTranslator(Translator):
             case "compacted":
                 return self._compact(row)
             case "turn_context" if (model := text(payload.get("model")) or None) != thread.model:
-                thread.model, provider = model, text(self._meta.get("model_provider")) or "openai"
-                sizes = preamble_sizes(*records.preamble_of(self._meta))
-                self.lead(e.RequestHeader, row, provider, model, None, *sizes)
+                thread.model = model
+                self._announce(row, [])
             case "task_started" | "turn_started":
                 thread.announces_turns = True
                 self._begin(row)
-                self._window(row, payload)
+                self.set_window(row, count(payload.get("model_context_window")))
             case "thread_rolled_back" if thread.prompts and (
                 turns := count(payload.get("num_turns"))
             ):
@@ -229,15 +287,21 @@ class CodexTranslator(Translator):
                 thread.prompts, thread.lead_in = thread.prompts[:-turns], None
                 self.drop(row, (seq for seq in thread.nodes if seq >= cut))
         self.carry(row)
-        if payload.get("type") in ("task_complete", "turn_complete", "turn_aborted"):
-            self.end_turn(row, "aborted" if payload["type"] == "turn_aborted" else "completed")
+        if (kind := payload.get("type")) in (
+            "task_complete",
+            "turn_complete",
+            "turn_aborted",
+            "error",
+        ):
+            error = text(
+                (payload if kind == "error" else fields(payload.get("error"))).get("message")
+            )
+            self.end_turn(
+                row,
+                "error" if error else "aborted" if kind == "turn_aborted" else "completed",
+                error,
+            )
         return None
-
-    def _window(self, row: Row, holder: Json) -> None:
-        window = count(holder.get("model_context_window"))
-        if window and window != self.state.window:
-            self.state.window = window
-            self.lead(e.RequestContext, row, window)
 
     def _compact(self, row: Row) -> None:
         """The summary comes last, so an empty message takes the place of what is hidden."""
@@ -251,6 +315,9 @@ class CodexTranslator(Translator):
         hidden = thread.nodes
         if history:
             thread.prompts = []
+            if listed := records.tools_in(row.record):
+                thread.tools = [0, 0, 0]
+                self._announce(row, listed)
         else:  # Old versions keep the prompts without logging them again.
             prompts = {seq for seq, _ in thread.prompts}
             last = max(prompts, default=-1)
@@ -261,17 +328,14 @@ class CodexTranslator(Translator):
         self.message(row, 0, _NOTHING, "summary", "codex", replaces=span, compaction=name)
         thread.lead_in = None
         for index, item in enumerate(history, 1):
+            if item.get("type") == "additional_tools":
+                continue
             said = records.content_of_item(item)
             is_summary = bool(summary) and any(summary in part.text for part in said.parts)
-            self._put(row, index, said, "summary" if is_summary else _category(item), name)
+            self._put(
+                row, index, said, "summary" if is_summary else self._category(item, said), name
+            )
         self.emit(e.CompactionEnd, row, row.seq + LEADING + len(history) + 1, name, None)
-
-
-def _category(item: Json) -> Category:
-    if records.is_summary(item):
-        return "summary"
-    kinds: dict[Kind, Category] = {"said": "assistant", "output": "tool"}
-    return kinds.get(records.item_kind(item), "human" if records.looks_typed(item) else "injected")
 
 
 def _family(meta: Json) -> str:

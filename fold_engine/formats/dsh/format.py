@@ -6,12 +6,13 @@ from pathlib import Path
 from fold_engine.errors import BadLog
 from fold_engine.formats.contract import HostRules, Log
 from fold_engine.formats.dsh.header import is_header
-from fold_engine.formats.dsh.layout import dsh_home, is_project, is_stray_name, newest_log
+from fold_engine.formats.dsh.layout import is_project, is_stray_name, newest_log
 from fold_engine.formats.dsh.reader import DshLog
 from fold_engine.formats.logfile import LogFile
 
 NAME = "DSH"
 HOME_VARIABLE = "DSH_HOME"
+USUAL_HOMES = ("~/.dsh",)
 RULES = HostRules(
     ratio=0.8,
     headroom_tokens=65_536,
@@ -22,13 +23,11 @@ RULES = HostRules(
     prune_tail_chars=1024,
 )
 
-home = dsh_home
 
-
-def session_roots(folder: Path) -> list[Path]:
+def session_roots(folder: Path, is_home: bool) -> list[Path]:
     """A home also holds large profiles."""
-    is_home = (folder / "sessions").is_dir() and (folder / "profiles").is_dir()
-    return [folder / "sessions"] if is_home else []
+    is_whole = (folder / "sessions").is_dir() and (folder / "profiles").is_dir()
+    return [folder / "sessions"] if is_whole else []
 
 
 def logs_in(folder: Path, names: Sequence[str]) -> list[Path]:
@@ -43,6 +42,10 @@ def relatives(log: Path) -> list[Path]:
     if not project.name.startswith(("--", "_no-cwd")):
         return []
     return [project.parent if project.parent.name == "sessions" else project]
+
+
+def name_given_to(log: str, session: str) -> None:
+    return None
 
 
 def recognises(file: LogFile) -> bool:

@@ -1,20 +1,15 @@
 """Where DSH keeps its logs, and what it calls them."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from fold_engine.errors import FoldEngineError
-from fold_engine.places import typed_path
+from fold_engine.formats.homes import dsh_home
 
 _LOG_NAME = re.compile(r"session(?:\.v([1-9]\d*))?\.jsonl(?:\.zstd)?")
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]")
 _NO_PROJECT = "_no-cwd"
-
-
-def dsh_home() -> Path:
-    return typed_path(os.environ.get("DSH_HOME") or "~/.dsh")
 
 
 def generation(name: str) -> int | None:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from fold_engine.errors import Held, Refused
 from fold_engine.files import give_to_owner, make_folder_like, patiently
-from fold_engine.formats.dsh.layout import dsh_home, folders_of, is_project
+from fold_engine.formats.dsh.layout import folders_of, is_project
+from fold_engine.formats.homes import dsh_home
 from fold_engine.wording import note
 
 LOCK_NAME = "session.lock"

@@ -4,9 +4,9 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from sys import maxsize
-from typing import Self
+from typing import Any, Self
 
-from attrs import asdict
+from attrs import asdict, has
 
 from fold_engine.formats.contract import START, Index, Log, Position, Scan, Wants
 from fold_engine.formats.findings import Finding, Report, Severity
@@ -37,66 +37,60 @@ class JsonlLog(Log):
 
     @abstractmethod
     def translator(self, wants: Wants, remembered: Json) -> Translator:
-        """`remembered` holds the fields of its `Place`."""
+        """`remembered` holds the fields of its state."""
 
     @abstractmethod
-    def broken_links(self, row: Row, seen: set[str]) -> Iterator[Note]:
-        """Asked for each row in order. It adds to `seen` the names that later rows may use."""
+    def broken_links(self, rows: Iterable[Row]) -> Iterator[tuple[Row, Note]]:
+        """What does not hang together. It reads all the rows."""
 
     def audit(self) -> Report:
         """What cannot be read. Whether its agent would resume it is not ours to say."""
-        findings: list[Finding] = []
-        counts, unknown, seen = Counter[str](), Counter[str](), set[str]()
-        rows, number = self.rows(), 0
+        rows, types, numbers = self.rows(), Counter[str](), dict[int, int]()
+        found: list[tuple[str, Severity, Note, int | None]] = []
 
-        def add(code: str, severity: Severity, why: Note, row: Row | None = None) -> None:
-            counts[code] += 1
-            if counts[code] <= _MAX_FINDINGS:
-                advice = note(f"advice-other-{code}")
-                findings.append(
-                    Finding(
-                        code,
-                        severity,
-                        row.seq if row else None,
-                        why,
-                        advice,
-                        number if row else None,
-                    )
-                )
+        def counted() -> Iterator[Row]:
+            for row in rows:
+                numbers[row.seq] = len(numbers) + 1
+                types[row.type] += 1
+                if row.type == UNREADABLE and types[UNREADABLE] <= _MAX_FINDINGS:
+                    found.append(("bad-event", "warning", note("row-not-event"), row.seq))
+                yield row
 
-        for row in rows:
-            number += 1
-            if row.type == UNREADABLE:
-                add("bad-event", "warning", note("row-not-event"), row)
-            elif row.type != BLANK and row.type not in self.KNOWN_TYPES:
-                unknown[row.type] += 1
-            for why in self.broken_links(row, seen):
-                add("broken-link", "warning", why, row)
+        links = [(row.seq, why) for row, why in self.broken_links(counted())][:_MAX_FINDINGS]
+        found += [("broken-link", "warning", why, seq) for seq, why in links]
+        found.sort(key=lambda finding: finding[3] or 0)
         if rows.altered:
-            add("altered", "warning", rows.altered)
+            found.append(("altered", "warning", rows.altered, None))
         if rows.torn:
-            add("torn-tail", "info", note("line-unfinished"))
-        for kind, count in unknown.items():
-            add("unknown-event", "info", note("records-unknown", count=count, type=kind))
-        header = self.header
+            found.append(("torn-tail", "info", note("line-unfinished"), None))
+        found += [
+            ("unknown-event", "info", note("records-unknown", count=count, type=kind), None)
+            for kind, count in types.items()
+            if kind not in (BLANK, UNREADABLE, *self.KNOWN_TYPES)
+        ]
+        findings = [
+            Finding(
+                code,
+                severity,
+                seq,
+                why,
+                note(f"advice-other-{code}"),
+                numbers.get(-1 if seq is None else seq),
+            )
+            for code, severity, why, seq in found
+        ]
+        header, path = self.header, str(self.file.path)
         return Report(
-            str(self.file.path),
-            header.id,
-            header.format,
-            number,
-            None,
-            None,
-            findings,
-            header.agent,
+            path, header.id, header.format, len(numbers), None, None, findings, header.agent
         )
 
     def scan(self, wants: Wants, start: Position = START, until: int = maxsize) -> Scan:
         translator = self.translator(wants, loads(start.state.encode()) if start.state else {})
-        rows = Rows(self.file, self.parts, start.offset, start.next_seq, strict=self.is_strict)
+        rows = self.rows(start.offset, start.next_seq, strict=self.is_strict)
         return _Scan(rows, translator, start, until)
 
-    def rows(self, offset: int = 0, seq: int = 0) -> Rows:
-        return Rows(self.file, self.parts, offset, seq)
+    def rows(self, offset: int = 0, seq: int = 0, *, strict: bool = False) -> Rows:
+        return Rows(self.file, self.parts, offset, seq, strict=strict)
 
     def records(self, seqs: Iterable[int], index: Index) -> dict[int, Json]:
         found: dict[int, Json] = {}
@@ -133,18 +127,15 @@ class _Scan(Scan):
         translator, until = self.translator, self._until
         joins, translate = translator.joins, translator.translate
         group: list[Row] = []
-        translated: Row | None = (
-            None  # The last row of the groups that are translated and not yet handed on.
-        )
+        translated: Row | None = None  # The last row of the groups that wait to be handed on.
         for row in self._rows if self._last_seq < until else ():
             if not joins(group, row) and group:
                 if group[-1].stop > until + 1:
                     break
                 translate(group)
                 translated, group = group[-1], []
-                if (translated.end or 0) - self.position.offset >= _BATCH_BYTES or len(
-                    translator.events
-                ) >= _BATCH_EVENTS:
+                size = (translated.end or 0) - self.position.offset
+                if size >= _BATCH_BYTES or len(translator.events) >= _BATCH_EVENTS:
                     yield self._settled(translated)
                     translated = None
             group.append(row)
@@ -161,6 +152,12 @@ class _Scan(Scan):
         events, self.translator.events = self.translator.events, []
         self._last_seq, self.settled = last.stop - 1, last.end is not None
         if last.end is not None:
-            state = dumps(asdict(self.translator.state, recurse=False)).decode()
+            state = dumps(_fields_of(self.translator.state)).decode()
             self.position = Position(last.end, 0, last.stop, state)
         return events
+
+
+def _fields_of(state: Any) -> Json:
+    """One level deep: the lists and dicts in a state are plain JSON, and may be large."""
+    values = asdict(state, recurse=False)
+    return {name: _fields_of(v) if has(type(v)) else v for name, v in values.items()}

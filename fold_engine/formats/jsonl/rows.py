@@ -1,7 +1,7 @@
 """Lines as rows, each with its own stretch of seqs."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -39,16 +39,27 @@ class Row:
 
 
 class Rows:
-    """From an offset on. A last line with no newline may be half written, and is left out."""
+    """From an offset on. A last line with no newline may be half written, and is left out.
+
+    Those `before` come first. They lie in another file.
+    """
 
     def __init__(
-        self, file: LogFile, parts: Parts, offset: int = 0, seq: int = 0, *, strict: bool = False
+        self,
+        file: LogFile,
+        parts: Parts,
+        offset: int = 0,
+        seq: int = 0,
+        *,
+        strict: bool = False,
+        before: Iterable[Row] = (),
     ) -> None:
         self._file, self._parts, self._offset, self._seq = file, parts, offset, seq
-        self._strict, self.torn = strict, False
+        self._strict, self._before, self.torn = strict, before, False
         self.altered: Note | None = None
 
     def __iter__(self) -> Iterator[Row]:
+        yield from self._before
         seq, offset, parts = self._seq, self._offset, self._parts
         is_plain = not self._file.compressed
         for block in self._file.blocks(offset, skip=not self._strict):

@@ -1,4 +1,4 @@
-"""What every such format keeps track of as it tells its rows as events."""
+"""What every such format keeps track of as it turns its rows into events."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -18,9 +18,7 @@ from fold_projections.core.values import record
 from fold_projections.tools import command_of
 
 IMAGE = Part("other", name="image")
-_IMAGE_TOKENS = (
-    1500  # Providers charge by its size, which a log does not give. This is a large one.
-)
+_IMAGE_TOKENS = 1500  # Providers charge by size, which a log does not give. This is a large one.
 
 
 @record
@@ -75,6 +73,7 @@ class TranslatorState:
     titled: bool = False
     time: int = 0
     looking_up: bool = False  # In the middle of a log, with nothing remembered.
+    window: int = 0
     nodes: list[int] = Factory(list)
 
 
@@ -151,6 +150,11 @@ class Translator(ABC):
             self.state.nodes = [seq for seq in self.state.nodes if seq not in dropped]
             self.lead(e.Rollback, row, dropped)
 
+    def set_window(self, row: Row, window: int) -> None:
+        if window and window != self.state.window:
+            self.state.window = window
+            self.lead(e.RequestContext, row, window)
+
     def title(self, row: Row, words: str, *, fallback: bool = False) -> None:
         if words and not (fallback and self.state.titled):
             self.state.titled = True
@@ -176,6 +180,7 @@ class Translator(ABC):
         usage: e.Usage | None,
         calls: dict[str, Part],
         key: str | None,
+        terms: e.Terms | None,
         *,
         is_copy: bool = False,
     ) -> int:
@@ -188,7 +193,7 @@ class Translator(ABC):
                 e.Copy(seq, state.turn, "assistant", None) if is_copy else None, None,
                 state.turn, state.step, model, usage,
                 {name: (call.name, command_of(call.text)) for name, call in calls.items()},
-                content=content, call_key=key,
+                content=content, call_key=key, terms=terms,
                 reasoning_tokens=content.tokens_of("reasoning"),
                 call_tokens=content.tokens_of("call"),
             )
@@ -209,9 +214,12 @@ class Translator(ABC):
 
 
 def preamble_sizes(system: str, tools: list[Json]) -> list[int]:
-    """The last four fields of a `RequestHeader`."""
-    sizes = [text_tokens(system) if system else 0, json_tokens(tools) if tools else 0]
-    return [*sizes, len(tools), crc32(dumps([system, tools]))]
+    """The tokens of each, and the number of tools."""
+    return [text_tokens(system) if system else 0, json_tokens(tools) if tools else 0, len(tools)]
+
+
+def checksum(value: object) -> int:
+    return crc32(dumps(value))
 
 
 def message_event(

@@ -26,6 +26,7 @@ class Header:
     # How many events a fork copied from its parent. None: an `EndSeed` will say.
     inherited: int | None = 0
     agent: str = "dsh"
+    forked: bool = False  # It starts with a copy of a session that it may not name.
 
 
 @record
@@ -50,6 +51,20 @@ class Usage:
             self.output + other.output,
             self.cache_write_1h + other.cache_write_1h,
         )
+
+
+@record
+class Terms:
+    """What decides a call's price, beside its model and tokens.
+
+    `calls` is 0 for tokens that belong to a call which was counted before.
+    """
+
+    tier: str = ""  # Such as "fast" or "priority".
+    region: str = ""
+    searches: int = 0
+    cache_ms: int = 0  # How long its prompt was to stay cached, if the log says.
+    calls: int = 1
 
 
 @record
@@ -126,6 +141,7 @@ class Answer(Message):
     calls: dict[str, tuple[str, str]]  # Call id to tool and command.
     # Set where other files may repeat this call, so that it is billed once.
     call_key: str | None = field(default=None, kw_only=True)
+    terms: Terms | None = field(default=None, kw_only=True)
     # The parts of `tokens` that are reasoning, and the calls with their arguments.
     reasoning_tokens: int = field(default=0, kw_only=True)
     call_tokens: int = field(default=0, kw_only=True)
@@ -170,6 +186,8 @@ class SideCall(Event):
     model: str | None
     usage: Usage | None
     call_key: str | None
+    terms: Terms | None = None
+    provider: str | None = None
 
 
 @record
@@ -258,6 +276,7 @@ class RequestHeader(Event):
     tool_count: int
     digest: int
     options_digest: int = 0  # Of all the rest, such as the model and its temperature.
+    is_whole: bool = False  # In a log with `Counted` events: nothing else starts the prompt.
 
 
 @record

@@ -186,6 +186,7 @@ class Route:
     unlogged_tokens: int | None = None
     least_unlogged_tokens: int | None = None
     envelope: int = 0  # A digest of the whole header.
+    is_whole: bool = False
 
     @property
     def tokens(self) -> int:
@@ -221,9 +222,18 @@ class Surface:
 
 
 def composition(tokens: dict[Category, int], route: Route) -> dict[str, int]:
-    """A request's tokens by category, the header's share included."""
+    """A request's tokens by category, the header's share included.
+
+    Where a log leaves out the start of the prompt, that is `unlogged`. Whatever more the provider
+    counted is shared out over what can be read.
+    """
     parts = {"system": 0, "schemas": route.tools_tokens} | {str(k): n for k, n in tokens.items()}
     parts["system"] += route.system_tokens
-    if route.unlogged_tokens is not None:
-        parts["unlogged"] = route.unlogged_tokens
-    return parts
+    if (gap := route.unlogged_tokens) is None:
+        return parts
+    start = 0 if route.is_whole else min(gap, route.least_unlogged_tokens or 0)
+    if not (read := sum(parts.values())):
+        return parts | {"unlogged": gap}
+    scaled = {name: size + size * (gap - start) // read for name, size in parts.items()}
+    scaled[max(parts, key=parts.__getitem__)] += read + gap - start - sum(scaled.values())
+    return scaled | {"unlogged": start}
