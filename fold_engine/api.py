@@ -14,6 +14,7 @@ from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.discovery import find_log
 from fold_engine.formats.homes import Agents, agents_named
+from fold_engine.runtime.code_hash import with_its_key
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.context import Context, chosen_seq, context_of
 from fold_engine.runtime.registry import select
@@ -77,6 +78,7 @@ def rows(
     """
     if projection.emit is None:
         raise FoldEngineError(f"{projection.name} emits no rows. Give it an `emit` function.")
+    projection = with_its_key(projection)
     found = _gathered(
         selected(paths, _agents(agent)), Wanted(rows_of=[projection]), Workers(jobs, cluster)
     )

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 import fold_engine
 from fold_engine import Event, Projection
 from fold_engine.bridge.tools import call_tool
-from fold_engine.formats import format_named, name_of, open_log
+from fold_engine.formats import name_of, open_log
 from fold_engine.formats.contract import everything
-from fold_engine.formats.homes import dsh_home
+from fold_engine.formats.homes import dsh_home, homes_of
 from fold_engine.recall.scopes import scope_of
 from fold_engine.settings import load_settings
 from tests.support.agents.checks import COUNTS, bill, corpus_logs, events_of, previews, views
@@ -112,7 +112,7 @@ def offered_over_mcp(*options):
 @pytest.mark.parametrize("command", [*REPORTS, "bench LOG"])
 def test_a_report_works_and_leaves_the_home_alone(agent, log, command):
     def home():
-        return {p: p.is_file() and p.read_bytes() for p in format_named(agent).home().rglob("*")}
+        return {p: p.is_file() and p.read_bytes() for p in homes_of(agent)[0].rglob("*")}
 
     before, result = home(), run(*command_on(log, command))
     assert result.output
@@ -180,9 +180,8 @@ def test_a_command_that_would_change_the_log_refuses_and_says_why(agent, log, co
 
 
 @pytest.mark.usefixtures("_every_home")
-def test_the_option_outranks_the_setting_which_outranks_dsh():
-    assert agents_listed() == ["dsh"]
-    assert agents_listed("--agent", "all") == ["claude", "codex", "dsh"]
+def test_the_option_outranks_the_setting_and_all_are_the_default():
+    assert agents_listed() == agents_listed("--agent", "all") == ["claude", "codex", "dsh"]
     run("config", "set", "logs.agent", "codex")
     assert agents_listed() == ["codex"]
     assert run_json("replay", "latest")["session"]["agent"] == "codex"
@@ -210,6 +209,8 @@ def test_a_model_sees_another_agents_logs_only_if_its_user_asks():
 
 @pytest.mark.parametrize("command", ["sessions", "replay latest", "cost --by day"])
 def test_with_no_dsh_home_the_command_that_works_is_given(agent, log, command):
+    run(*command.split())
+    run("config", "set", "logs.agent", "dsh")
     hint = " ".join(run(*command.split(), code=2).stderr.split()).partition("run: ")[2]
     assert hint == f"fold-engine {command} --agent {agent}"
     run(*shlex.split(hint)[1:])
@@ -218,7 +219,7 @@ def test_with_no_dsh_home_the_command_that_works_is_given(agent, log, command):
 def test_a_log_is_recognised_by_what_it_holds(agent, script, tmp_path):
     assert agents_listed(script.write(tmp_path / "notes.txt")) == [agent]
     copy = tmp_path / "copy"
-    script.write(copy / script.place.relative_to(format_named(agent).home()))
+    script.write(copy / script.place.relative_to(homes_of(agent)[0]))
     assert agents_listed(copy) == [agent]
 
 

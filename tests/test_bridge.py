@@ -141,6 +141,18 @@ def test_folding_goes_on_after_a_newer_hosts_events(tmp_path):
         assert live.warnings() == []
 
 
+def test_no_request_pays_for_a_tool_that_is_switched_off(tmp_path):
+    def offered():
+        with Bridged(tmp_path) as live:
+            tools = live.turn(live.session(), "go")["tools"]
+        return {tool["name"] for tool in tools if tool["name"].startswith("fold_")}
+
+    configure(tools__grep=False)
+    assert offered() == {"fold_recall", "fold_list", "fold_status", "fold_settings"}
+    run("simulate", "--adopt", "host")
+    assert offered() == set()
+
+
 def test_an_overflow_folds_and_retries(live, session):
     work(live, session, "old")
     assert "old line 30 " not in told(live.turn(session, "more", OVERFLOW))

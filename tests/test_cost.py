@@ -125,7 +125,7 @@ def test_a_bad_price_table_is_named(tmp_path, text, complaint):
         ("fold", lambda script, seq: script.rewrite(seq, f"[fold-engine: folded #{seq}]")),
         ("model switch", lambda script, result: setattr(script, "model", "deepseek-v4-pro")),
         ("long pause", lambda script, result: setattr(script, "time", script.time + 10**7)),
-        ("unknown", lambda script, result: None),
+        ("cache dropped", lambda script, result: None),
     ],
 )
 def test_a_cache_miss_is_explained(tmp_path, cause, change):

@@ -16,6 +16,7 @@ from tests.support.server import Server
 
 
 def cached_session(word):
+    run("config", "set", "logs.keep_history", "false")  # The one trace that is meant to stay.
     script = Script(id=word)
     script.chat(f"about {word}", f"{word} " * 500)
     for _ in range(4):

@@ -18,7 +18,7 @@ from tests.support.server import Server
 
 
 def kept():
-    return b"".join(file.read_bytes() for file in history_folder().glob("*/*"))
+    return b"".join(file.read_bytes() for file in history_folder().glob("*/*.usage"))
 
 
 def test_every_agent_is_billed_by_default_and_the_bill_stays_when_the_logs_go():
@@ -117,7 +117,7 @@ def test_two_writers_and_a_killed_one_leave_each_session_once():
         subprocess.Popen([*COMMAND, "cost", "--jobs", "1"], stdout=subprocess.DEVNULL)
         for _ in range(3)
     ]
-    wait_until(lambda: any(history_folder().glob("*/*")))
+    wait_until(lambda: any(history_folder().glob("*/*.usage")))
     writers[0].kill()
     assert [writer.wait() for writer in writers][1:] == [0, 0]
     for log in logs:
@@ -153,7 +153,7 @@ def test_the_server_keeps_it_too():
 def test_format_1_opens_and_a_newer_one_is_named():
     at_home(session(NOON)).parent.rename(dsh_home() / "sessions/moved")
     usd()
-    (file,) = history_folder().glob("*/*")
+    (file,) = history_folder().glob("*/*.usage")
     shutil.rmtree(dsh_home() / "sessions")
     shutil.copy(STORED / "history.usage", file)
     total = run_json("cost")["total"]

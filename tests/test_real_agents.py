@@ -188,3 +188,18 @@ def test_history_above_a_missing_parent_is_dropped_as_claude_code_drops_it(
     assert ("wombat" in json.dumps(found["sent"])) == is_kept
     assert ("wombat" in run("context", tmp_path / "before.jsonl", "--json").stdout) == is_kept
     assert ("silently drops" in run("audit", tmp_path / "before.jsonl").stdout) != is_kept
+
+
+@pytest.mark.parametrize(
+    ("name", "gone"),
+    [
+        ("claude_advised_settings", ['"Workflow"', "dataviz", "weather"]),
+        ("codex_advised_settings", ['"spawn_agent"']),
+    ],
+)
+def test_the_settings_that_advice_names_do_what_it_says(record, name, gone):
+    first, second, *_ = (json.dumps(request["body"]) for request in answered(record(name)))
+    assert [word for word in gone if word in first] == []
+    assert "\\n2500\\n" not in second
+    assert name.startswith("codex") or '"ttl": "1h"' in first
+    assert run_json("ledger", "latest")["totals"]["completed"] == 1

@@ -62,7 +62,15 @@ def test_an_export_is_uncapped_and_survives_a_bad_log(tmp_path, kind):
         "export", tmp_path / "logs", "-o", tmp_path / "out", "--format", kind, "--jobs", 2
     )
 
-    assert result["rows"] == {"sessions": 2, "requests": 15, "tool_calls": 10, "compactions": 2}
+    assert result["rows"] == {
+        "sessions": 2,
+        "requests": 15,
+        "tool_calls": 10,
+        "compactions": 2,
+        "files": 0,
+        "commands": 10,
+        "secrets": 0,
+    }
     assert len(result["errors"]) == 1
     tables = {name: read_table(tmp_path / f"out/{name}.{kind}") for name in result["rows"]}
     assert {name: len(rows) for name, rows in tables.items()} == result["rows"]

@@ -24,6 +24,7 @@ from fold_engine.spill_files import SpillFolder
 from fold_projections.core.tokens import json_tokens
 from tests.support.commands import corpus_cases, run, run_json
 from tests.support.script import FLASH, Script, busy_session, usage
+from tests.support.workloads import misses_of, small_results_session, steady_misses
 
 PRICES = PriceTable([Tariff(FLASH, -inf, Rates(1e6, 50e6, 50e6, 200e6), (), 1, False)])
 POLICIES = {policy.name: policy for policy in standard_presets(Settings())}
@@ -258,3 +259,47 @@ def test_tuning_advises_only_what_really_gains_where_held_out(held_out_usd, is_a
 
     advice = ["fold-engine config set fold.patience 4.0"]
     assert tune(Settings(), simulate).commands == advice * is_advised
+
+
+def against_the_host(folder, cached, rates):
+    prices = PriceTable([Tariff(FLASH, -inf, rates)])
+    scenario = Scenario(prices, Settings(), [POLICIES[n] for n in ("host", "threshold", "payback")])
+    logs = (
+        small_results_session(seed, cached).write(folder / str(seed), per_frame=50)
+        for seed in range(20, 26)
+    )
+    bills = [[meter.usd for meter in simulate_log(scenario, log).meters] for log in logs]
+    host, threshold, payback = map(sum, zip(*bills, strict=True))
+    return threshold / host, payback / host, max(ours / alone for alone, _, ours in bills)
+
+
+@pytest.mark.parametrize("path", corpus_cases("relay-usage.csv"))
+def test_where_a_relay_misses_the_default_is_no_dearer_than_the_threshold(tmp_path, path):
+    threshold, payback, worst = against_the_host(tmp_path, misses_of(path), Rates(0.1, 1, 1, 6))
+    assert (payback <= threshold, worst <= 1.03) == (True, True)
+
+
+def test_where_folding_cannot_pay_it_costs_next_to_nothing(tmp_path):
+    flash = Rates(0.003, 0.15, 0.15, 0.6)
+    _, payback, worst = against_the_host(tmp_path, steady_misses(0.002), flash)
+    assert (payback <= 1.005, worst <= 1.03) == (True, True)
+
+
+def test_adopting_a_row_gives_the_cost_that_it_showed(tmp_path):
+    log = write_log(tmp_path / "a.zstd", Recipe(120, window=100_000))
+    run("config", "set", "compact.ratio", 0.3)
+    run("config", "set", "fold.keep_turns", 1)
+    shown = {p["name"]: p["usd"] for p in run_json("simulate", log)["policies"]}
+    for name in ("handoff", "host", "threshold"):
+        run("simulate", "--adopt", name)
+        (current,) = run_json("simulate", log, "--policy", "current")["policies"]
+        assert current["usd"] == shown[name]
+    assert "idle-truncate" not in run("simulate", log, "--by", "session").stdout
+    assert "idle-truncate" in run("simulate", log, "--all").stdout
+
+
+def test_the_first_request_hits_what_it_really_hit(tmp_path):
+    script = Script()
+    script.chat(words(1000), billed=usage(26, 1000))
+    meter = simulate_log(Scenario(PRICES, Settings(), [POLICIES["host"]]), script.write(tmp_path))
+    assert meter.meters[0].used.cache_read == 1000

@@ -16,6 +16,10 @@ NODES = [node for tree in TREES for node in ast.walk(tree)]
 WORDED = {code for table in catalog("en").values() for code in table}
 BUILT_PREFIXES = (
     "advice-",
+    "advise-",
+    "part-",
+    "trend-",
+    "waste-",
     "bad-log-at-",
     "handoff-",
     "entry-",

@@ -2,7 +2,7 @@
 // the child's requests to read events, call the model and append. No failure here may reach a turn.
 import { spawn } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
-import { readFileSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { createInterface } from 'node:readline'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { servePages } from './pages.mjs'
@@ -212,7 +212,9 @@ export async function apply(ctx, config) {
     const offer = JSON.parse(readFileSync(config.offer, 'utf8'))
     const slowly = signal => ({ signal, timeoutMs: SLOW_CALL_MS })
     const flush = agent => guarded(() => ctx.sessions.flush(agent.session))
-    for (const tool of offer.tools) {
+    const offList = new URL('off.json', import.meta.url)
+    const off = existsSync(offList) ? JSON.parse(readFileSync(offList, 'utf8')) : []
+    for (const tool of offer.tools.filter(tool => !off.includes(tool.name))) {
       ctx.tools.register({
         ...tool,
         output: { schema: { type: 'string' }, render: (_, words) => text(words) },

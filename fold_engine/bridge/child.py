@@ -18,7 +18,7 @@ from fold_engine.files import private_stdin
 from fold_engine.formats.dsh.header import header_of
 from fold_engine.last_good import LastGood
 from fold_engine.settings import Settings, load_settings
-from fold_engine.settings.file import settings_path
+from fold_engine.settings.file import list_tools_off, settings_path
 from fold_engine.text import printable
 from fold_projections.core.jsontext import Json
 
@@ -60,6 +60,7 @@ class Child:
 
     def _dispatch(self, method: str, params: Json, host: Host, settings: Settings) -> Any:
         if method == "hello":
+            list_tools_off(settings)  # The file may have been edited by hand.
             return _greeted(params)
         if not settings.live.enabled:
             if method in ("tool", "command"):

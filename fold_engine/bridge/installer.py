@@ -21,6 +21,8 @@ from fold_engine.formats.dsh.patch import (
     without_row,
 )
 from fold_engine.places import cache_home, data_home
+from fold_engine.settings import load_settings
+from fold_engine.settings.file import list_tools_off
 from fold_projections.core.jsontext import Json, dumps
 
 _SHIPPED = ("bridge.mjs", "pages.mjs", "warnings.mjs", "client.js")
@@ -58,6 +60,7 @@ def place_plugin(home: Path) -> Json:
     for name, content in plugin_files().items():
         with replacing(folder / name) as file:
             file.write(content)
+    list_tools_off(load_settings())
     environment = {
         "FOLD_ENGINE_HOME": data_home(),
         "FOLD_ENGINE_CACHE": cache_home(),

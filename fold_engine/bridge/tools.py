@@ -38,14 +38,15 @@ class Arguments:
     skip: int = 0
 
 
+# Every request pays for these words and the tools' descriptions, so they are few.
 _PARAMETERS: dict[str, Json] = {
-    "query": {"type": "string", "description": "Words to search for, or an id."},
-    "text": {"type": "string", "description": "Plain text, not a pattern."},
-    "session": {"type": "string", "description": "From a hit. Default: the current one."},
+    "query": {"type": "string"},
+    "text": {"type": "string"},
+    "session": {"type": "string"},
     "what": {"type": "string", "enum": ["folds", "ledger"]},
-    "seq": {"type": "integer", "minimum": 0, "description": "The # of one original."},
-    "line": {"type": "integer", "minimum": 1, "description": "The line to start at."},
-    "skip": {"type": "integer", "minimum": 0},
+    "seq": {"type": "integer"},
+    "line": {"type": "integer"},
+    "skip": {"type": "integer"},
 }
 
 
@@ -96,7 +97,7 @@ def _checked(key: str, value: Any) -> Any:
         return value[:2000]
     digits = str(value).removeprefix("#")
     if wanted["type"] == "integer" and digits.isdecimal() and len(digits) < 16:
-        return max(wanted["minimum"], int(digits))
+        return max(int(key == "line"), int(digits))
     raise FoldEngineError(f"{key} must be {' or '.join(wanted.get('enum', [wanted['type']]))}.")
 
 
@@ -158,27 +159,26 @@ def _page(lines: Iterable[str], skip: int) -> str:
 TOOLS = (
     Tool(
         "recall",
-        "Get back text that was folded or compacted out of the context, or saved as a memory. "
-        "Give `query` to search, or `seq` to read one original.",
+        "Get back folded or compacted text, or a memory: search by query, or read #seq.",
         "query seq line session",
         _recall,
     ),
     Tool(
         "grep",
-        "Find the lines that hold some text in all that left the context.",
+        "Find plain text in what left the context.",
         "text skip",
         _grep,
     ),
     Tool(
         "list",
-        "List the folded results, or the compactions, newest first.",
+        "List folds or compactions.",
         "what skip session",
         _list,
     ),
-    Tool("status", "How full the context is, and the tokens saved.", "session", _status),
+    Tool("status", "Context size and savings.", "session", _status),
     Tool(
         "settings",
-        "The fold-engine settings in effect.",
+        "fold-engine's settings.",
         "",
         lambda _, __, settings: listing(settings),
     ),

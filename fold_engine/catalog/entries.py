@@ -1,7 +1,7 @@
 """One log in the catalog: its summary, and its rows with those marked that are not its own."""
 
 from bisect import bisect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import inf
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -9,10 +9,11 @@ from typing import Any, Generic, TypeVar
 from attrs import Factory, field, frozen
 
 from fold_engine.catalog.session_summary import Summary
+from fold_engine.formats.findings import Salvage
 from fold_engine.runtime import cache
 from fold_engine.runtime.code_hash import projection_key
-from fold_engine.runtime.replay import replay_log, stored_rows
-from fold_engine.runtime.rows import decoded
+from fold_engine.runtime.replay import Source, replay_log, stored_rows
+from fold_engine.runtime.rows import Emitted, decoded
 from fold_projections.core.contract import AnyProjection
 from fold_projections.core.events import Header
 
@@ -32,6 +33,9 @@ class Entry:
     repeats: tuple[int, ...] = ()
     period: tuple[float, float] = ALL_TIME
     stored: dict[str, bytes] = field(default=Factory(dict), eq=False)  # Rows that are at hand.
+    # For a query that goes over the same rows several times.
+    remembers_rows: bool = False
+    _decoded: dict[str, list[Emitted]] = field(init=False, factory=dict, eq=False)
 
     def __fspath__(self) -> str:
         return self.summary.path
@@ -51,9 +55,15 @@ class Entry:
     def marked_rows(self, projection: AnyProjection) -> Iterator[tuple[int, Any, bool]]:
         """All, each with the seq of its event and whether it counts."""
         is_cut = self.period != ALL_TIME
-        for seq, is_copy, row in decoded(projection, self.stored_rows_of(projection)):
+        for seq, is_copy, row in self._emitted(projection):
             counts = not is_copy and self.owns(seq)
             yield seq, row, counts and (not is_cut or self.covers(row.time))
+
+    @property
+    def source(self) -> Source:
+        """For looking up the few bodies that a query needs."""
+        salvage = Salvage("partial", []) if self.summary.damage else None
+        return Source(self.path, self.summary.last_seq, {}, salvage)
 
     def owns(self, seq: int) -> bool:
         return seq >= self.summary.own_from and not bisect(self.repeats, seq) % 2
@@ -62,6 +72,14 @@ class Entry:
         """What follows a log's last call counts at that call's time."""
         time = min(max(time, self.summary.first_time), self.summary.last_time)
         return self.period[0] <= time < self.period[1]
+
+    def _emitted(self, projection: AnyProjection) -> Iterable[Emitted]:
+        if (rows := self._decoded.get(projection.name)) is not None:
+            return rows
+        found = decoded(projection, self.stored_rows_of(projection))
+        return (
+            self._decoded.setdefault(projection.name, list(found)) if self.remembers_rows else found
+        )
 
     def stored_rows_of(self, projection: AnyProjection) -> bytes:
         name = rows_name(projection)

@@ -16,18 +16,19 @@ from fold_engine.catalog.copies import identity
 from fold_engine.catalog.entries import Entry
 from fold_engine.catalog.queries import with_rows
 from fold_engine.errors import FoldEngineError
-from fold_engine.files import make_private_folder, replacing
+from fold_engine.files import make_private_folder, read_text, replacing
 from fold_engine.formats import HISTORY_ENDING
 from fold_engine.formats.discovery import read_header
-from fold_engine.formats.homes import homes_of
+from fold_engine.formats.homes import home_of, homes_of
 from fold_engine.places import history_folder
 from fold_engine.runtime.rows import decoded
 from fold_engine.settings import load_settings
-from fold_engine.text import digest
+from fold_engine.text import digest, encodable
 from fold_engine.wording import note
 from fold_projections.charges import CHARGES
 from fold_projections.core.events import Header
 
+_HOME_NOTE = "home.txt"
 _KEY_CHARS, _SOURCE_CHARS = 24, 6
 
 
@@ -46,7 +47,7 @@ def record(entries: Sequence[Entry]) -> None:
                 and os.path.abspath(entry.summary.path).startswith(inside)  # noqa: PTH100
             ]
             try:
-                _record(_folder_of(home), own)
+                _record(home, own)
             except (OSError, FoldEngineError) as error:
                 logging.getLogger("fold_engine").warning(
                     "%s", note("history-unwritten", why=str(error))
@@ -72,8 +73,22 @@ def is_gone(entry: Entry) -> bool:
     return entry.summary.path.endswith(HISTORY_ENDING)
 
 
+def home_of_entry(entry: Entry) -> str:
+    """The agent's home that a log lies in, or lay in."""
+    if is_gone(entry):
+        return read_text(entry.path.with_name(_HOME_NOTE)) or "(unknown)"
+    return str(home_of(entry.path))
+
+
+def by_home(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    homes: dict[str, list[Entry]] = {}
+    for entry in entries:
+        homes.setdefault(home_of_entry(entry), []).append(entry)
+    return dict(sorted(homes.items()))
+
+
 def sessions() -> Iterator[tuple[Path, Header | None]]:
-    for file in sorted(history_folder().glob("*/*")):
+    for file in sorted(history_folder().glob(f"*/*{HISTORY_ENDING}")):
         yield file, read_header(file)
 
 
@@ -84,9 +99,13 @@ def forget(ids: Iterable[str]) -> None:
             file.unlink(missing_ok=True)
 
 
-def _record(folder: Path, entries: Sequence[Entry]) -> None:
+def _record(home: Path, entries: Sequence[Entry]) -> None:
+    folder = _folder_of(home)
     listing = _listing(folder) if entries else {}
     outdated = [entry for entry in entries if _is_news(entry, listing.get(_key(entry.header), ()))]
+    if outdated and not (folder / _HOME_NOTE).exists():
+        with replacing(make_private_folder(folder) / _HOME_NOTE) as file:
+            file.write(encodable(str(home.absolute())).encode())
     for entry in with_rows(outdated, CHARGES):
         from fold_engine.formats.usage_history import spelled
 
@@ -94,7 +113,7 @@ def _record(folder: Path, entries: Sequence[Entry]) -> None:
         charges = (
             row for seq, is_copy, row in rows if seq >= entry.summary.own_from and not is_copy
         )
-        with replacing(make_private_folder(folder) / _name(entry), durable=False) as file:
+        with replacing(folder / _name(entry), durable=False) as file:
             file.write(spelled(entry.header, charges))
         for older in listing.get(_key(entry.header), ()):
             (folder / older).unlink(missing_ok=True)

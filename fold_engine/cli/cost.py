@@ -50,6 +50,7 @@ from fold_projections.core.jsontext import loads_or_none
     metavar="KEY[,KEY]",
     help=f"One or two of {', '.join(GROUPINGS)}; or tool alone.",
 )
+@click.option("--all", "everything", is_flag=True, help="List every row and every subagent.")
 @period_options
 @click.option(
     "--check-budget",
@@ -63,6 +64,7 @@ from fold_projections.core.jsontext import loads_or_none
 def cost(
     paths: tuple[str, ...],
     by: str,
+    everything: bool,
     period: Period,
     check_budget: bool,
     prices: Path | None,
@@ -81,9 +83,9 @@ def cost(
     if all(map(is_folder, paths)):
         forget_deleted(logs)
     elif has_budget:  # A budget is not for one session alone.
-        everything = list({log.absolute() for log in (*logs, *write_times(agents))})
+        every_log = list({log.absolute() for log in (*logs, *write_times(agents))})
         homes = [home for agent in agents for home in homes_of(agent)]
-        spending = gather(Selection(everything, (), homes), Wanted([bill_query(table)]), workers)
+        spending = gather(Selection(every_log, (), homes), Wanted([bill_query(table)]), workers)
     budget = allowances(spending.entries, list(spending.unread), table, settings, period.zone, now)
     billed, is_short = (found.entries, keys, table, period), bool(found.unread)
     if as_json:
@@ -94,7 +96,14 @@ def cost(
         from fold_engine.cli.render.cost import show_cost
 
         tools = tools_of(found.entries, table, period) if keys == BY_TOOL else None
-        show_cost(cost_of(*billed, has_unread_logs=is_short), keys, budget, tools, unit)
+        show_cost(
+            cost_of(*billed, has_unread_logs=is_short),
+            keys,
+            budget,
+            tools,
+            unit,
+            everything=everything,
+        )
     if check_budget and any(allowance.passed for allowance in budget):
         sys.exit(1)
     if check_budget and (doubt := next((a.doubt for a in budget if a.doubt), None)):

@@ -59,7 +59,7 @@ def export(
     workers: Workers,
     as_json: bool,
 ) -> None:
-    """Write sessions, requests, tool calls and compactions as tables."""
+    """Write sessions, requests, tool calls, files, commands and more as tables."""
     tables = Tables(load_prices(), select(load_settings(), extra) if extra else (), redact)
     found = gathered(selected(paths, agents, subagents=False), Wanted(), workers)
     errors = found.errors

@@ -14,7 +14,13 @@ from fold_engine.errors import FoldEngineError
 # Heading, then module, then the commands in it.
 _COMMANDS = {
     "Look": {"sessions": "sessions replay context demo", "serve": "serve watch"},
-    "Explain": {"transcript": "transcript", "cost": "cost statusline", "history": "history"},
+    "Explain": {
+        "advise": "advise",
+        "activity": "activity",
+        "transcript": "transcript",
+        "cost": "cost statusline",
+        "history": "history",
+    },
     "Mend": {"audit": "audit repair"},
     "Shrink": {
         "change": "fold folds unfold truncate compact rewind",

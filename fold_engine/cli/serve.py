@@ -8,7 +8,7 @@ import click
 from fold_engine.cli.options import agent_option, only_option, projection_option
 from fold_engine.cli.output import print_json, say
 from fold_engine.errors import FoldEngineError
-from fold_engine.formats.discovery import Roots, find_log, find_roots
+from fold_engine.formats.discovery import Roots, find_log, find_roots, is_folder
 from fold_engine.formats.homes import Agents
 from fold_engine.runtime.registry import installed, select
 from fold_engine.runtime.replay import replay_document
@@ -18,7 +18,7 @@ DEFAULT_PORT = 8347
 
 
 @click.command()
-@click.argument("path", required=False)
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -37,7 +37,7 @@ DEFAULT_PORT = 8347
 @projection_option
 @agent_option
 def serve(
-    path: str | None,
+    paths: tuple[str, ...],
     port: int,
     token: str | None,
     host: str,
@@ -46,7 +46,10 @@ def serve(
     agents: Agents,
 ) -> None:
     """Open the live dashboard, with its API and feeds."""
-    run_server(find_roots(path, agents), port, token, host, hosts, extra)
+    if len(paths) > 1 and not all(map(is_folder, paths)):
+        raise click.UsageError("Name one session, or any number of folders.")
+    roots = {k: v for path in paths or [None] for k, v in find_roots(path, agents).items()}
+    run_server(roots, port, token, host, hosts, extra)
 
 
 @click.command()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -16,7 +17,7 @@ from fold_engine.cli.options import (
 )
 from fold_engine.cli.output import print_json, progress_bar, readable, tell, warn
 from fold_engine.formats.discovery import find_log, find_logs
-from fold_engine.formats.homes import ONLY_DSH, Agents
+from fold_engine.formats.homes import ONLY_DSH, Agents, home_of
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.registry import select
 from fold_engine.runtime.replay import (
@@ -36,17 +37,20 @@ no_cache_option = click.option("--no-cache", is_flag=True, help="Read and write 
 
 
 @click.command()
-@click.argument("path", required=False)
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("--by", type=click.Choice(["project", "home"]), default="project", show_default=True)
 @agent_option
 @workers_options
 @json_option
-def sessions(path: str | None, agents: Agents, workers: "Workers", as_json: bool) -> None:
+def sessions(
+    paths: tuple[str, ...], by: str, agents: Agents, workers: "Workers", as_json: bool
+) -> None:
     """List sessions, newest first, children under their parents."""
     from fold_engine.catalog.listing import as_tree, listings
     from fold_engine.stores import forget_deleted
 
     errors: list[dict[str, str]] = []
-    logs = find_logs(path, agents=agents)
+    logs = find_logs(*paths, agents=agents)
     with progress_bar("Reading logs") as progress:
         rows = list(listings(logs, workers, progress))
     found = list(readable(rows, len(logs), errors))
@@ -55,11 +59,16 @@ def sessions(path: str | None, agents: Agents, workers: "Workers", as_json: bool
     found.sort(key=lambda session: -session.active_at)
     tree = list(as_tree(found, lambda session: (session.id, session.parent)))
     if as_json:
-        print_json({"sessions": to_json([session for _, session in tree]), "errors": errors})
+        print_json(
+            {
+                "sessions": [to_json(s) | {"home": str(home_of(Path(s.path)))} for _, s in tree],
+                "errors": errors,
+            }
+        )
     else:
         from fold_engine.cli.render.sessions import show_sessions
 
-        show_sessions(tree)
+        show_sessions(tree, by)
 
 
 @click.command()

@@ -10,8 +10,14 @@ from attrs import evolve
 from fold_engine.catalog.entries import ALL_TIME
 from fold_engine.catalog.gathering import Selection, selected
 from fold_engine.catalog.loading import Wanted
-from fold_engine.cli.options import agent_option, json_option, prices_option, workers_options
-from fold_engine.cli.output import answers, gathered, over_logs, print_json, warn
+from fold_engine.cli.options import (
+    agent_option,
+    json_option,
+    prices_option,
+    refuse_with,
+    workers_options,
+)
+from fold_engine.cli.output import answers, gathered, over_logs, print_json, say, warn
 from fold_engine.clock import now_ms
 from fold_engine.cost.prices import load_prices
 from fold_engine.errors import FoldEngineError
@@ -21,12 +27,12 @@ from fold_engine.policies.policy import load_policy
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.workers import Workers
 from fold_engine.settings import Settings, load_settings
-from fold_engine.simulator.presets import Preset, standard_presets, with_own
+from fold_engine.settings.file import save_settings
+from fold_engine.settings.options import spelled
+from fold_engine.simulator.presets import NAMES, Preset, adoption, standard_presets, with_own
 from fold_engine.simulator.report import summarise
 from fold_engine.simulator.scenario import Scenario, Simulated, simulate_log
 from fold_engine.simulator.tune import tune as tune_settings
-
-_NAMES = [policy.name for policy in standard_presets(Settings())]
 
 
 @click.command()
@@ -44,7 +50,12 @@ _NAMES = [policy.name for policy in standard_presets(Settings())]
     "names",
     multiple=True,
     metavar="NAME",
-    help=f"Only this policy: FILE.py:NAME for your own, or {', '.join(_NAMES)}. Repeatable.",
+    help=f"Only this policy: FILE.py:NAME for your own, or {', '.join(NAMES)}. Repeatable.",
+)
+@click.option("--all", "everything", is_flag=True, help="Show every policy, and not just three.")
+@click.option("--by", type=click.Choice(["session"]), help="Also list each session.")
+@click.option(
+    "--adopt", type=click.Choice(NAMES), metavar="NAME", help="Only switch to this policy."
 )
 @click.option("--tune", is_flag=True, help="Also search for cheaper settings.")
 @prices_option
@@ -57,6 +68,9 @@ def simulate(
     compact_at: int | None,
     model: str | None,
     names: tuple[str, ...],
+    everything: bool,
+    by: str | None,
+    adopt: str | None,
     tune: bool,
     prices: Path | None,
     agents: Agents,
@@ -65,6 +79,22 @@ def simulate(
 ) -> None:
     """Show what each context policy would have cost on your sessions."""
     settings = load_settings()
+    simulating: dict[str, object] = {
+        "PATH": paths,
+        "--window": window,
+        "--compact-at": compact_at,
+        "--model": model,
+    }
+    simulating |= {
+        "--policy": names,
+        "--all": everything,
+        "--by": by,
+        "--tune": tune,
+        "--prices": prices,
+    }
+    refuse_with("--adopt", adopt, simulating)
+    if adopt:
+        return _adopt(adopt, settings, as_json)
     table = load_prices(prices)
     unit, policies = settings.money.unit, _presets(names, settings)
     found = gathered(selected(paths, agents, subagents=False), Wanted(), workers)
@@ -94,7 +124,10 @@ def simulate(
     else:
         from fold_engine.cli.render.simulation import show_simulation
 
-        show_simulation(simulation, tuning, unit)
+        show_simulation(
+            simulation, tuning, unit, everything=everything or bool(names), by_session=bool(by)
+        )
+    return None
 
 
 @click.command()
@@ -120,8 +153,23 @@ def savings(paths: tuple[str, ...], prices: Path | None, workers: Workers, as_js
         show_savings(rows, total_of(rows), unit)
 
 
+def _adopt(name: str, settings: Settings, as_json: bool) -> None:
+    (changes,) = (adoption(p, settings) for p in standard_presets(settings) if p.name == name)
+    if changes is None:
+        raise FoldEngineError(
+            "An idle cut is set for one session: `fold-engine truncate SESSION on`."
+        )
+    save_settings(changes)
+    if as_json:
+        return print_json({"changed": changes})
+    lines = [f"{key} = {spelled(value)}" for key, value in changes.items()]
+    if "live.enabled" in changes:
+        lines.append("The model's tools follow when DSH next starts.")
+    return say("\n".join(lines) or f"Your settings are already those of {name}.")
+
+
 def _presets(names: Sequence[str], settings: Settings) -> list[Preset]:
     """A user's policy is compared with the host, unless another is named."""
-    own = [with_own(load_policy(name), settings) for name in names if name not in _NAMES]
-    chosen = set(names).intersection(_NAMES) or ({"host"} if own else _NAMES)
+    own = [with_own(load_policy(name), settings) for name in names if name not in NAMES]
+    chosen = set(names).intersection(NAMES) or ({"host"} if own else NAMES)
     return [*(preset for preset in standard_presets(settings) if preset.name in chosen), *own]

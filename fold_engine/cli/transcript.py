@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from attrs import evolve
 
 from fold_engine.cli.options import agent_option, json_option, redact_option, refuse_with
 from fold_engine.cli.output import json_text, progress_bar, tell
@@ -43,6 +44,7 @@ _KINDS = {".html": "html", ".htm": "html", ".txt": "text", ".json": "json"}
 @click.option(
     "--tool", "tools", multiple=True, metavar="NAME", help="Only this tool's calls. Repeatable."
 )
+@click.option("--at", type=int, metavar="SEQ", help="Only the turn that holds this seq.")
 @click.option("--errors", is_flag=True, help="Only failures and retries.")
 @click.option("--full", is_flag=True, help="Shorten nothing in the terminal.")
 @redact_option
@@ -54,6 +56,7 @@ def transcript(
     output: Path | None,
     turns: str | None,
     tools: tuple[str, ...],
+    at: int | None,
     errors: bool,
     full: bool,
     redact: bool | None,
@@ -63,15 +66,25 @@ def transcript(
     """Read a whole session, with what each compaction or prune hid."""
     from fold_engine.reports.masking import masker_for
     from fold_engine.reports.transcript import documents
-    from fold_engine.reports.transcript.entries import Filter, entries_of, masked, replay_transcript
+    from fold_engine.reports.transcript.entries import (
+        Filter,
+        entries_of,
+        lines_of,
+        masked,
+        replay_transcript,
+    )
     from fold_projections.secret_places import SECRET_PLACES
 
+    refuse_with("--at", at is not None, {"--turn": turns})
     refuse_with("--json", as_json, {"--format": kind})
     chosen = Filter(_turn_range(turns) if turns else None, tools, errors)
     with progress_bar("Replaying") as progress:
         replay = replay_transcript(
             find_log(session, agents), [SECRET_PLACES] * (redact is not False), progress
         )
+    if at is not None:
+        turn = next((line.turn for line in lines_of(replay, Filter()) if line.seq >= at), -1)
+        chosen = evolve(chosen, turns=range(turn, turn + 1))
     title = replay.view(SESSION_TITLE).title or replay.header.id
     entries = _warn_if_empty(entries_of(replay, chosen))
     if output and read_header(output):

@@ -6,6 +6,8 @@ Every time zone's days start on a quarter, so these lines serve any of them.
 from collections.abc import Iterable
 from functools import partial
 from heapq import nsmallest
+from operator import add
+from typing import TypeVar
 
 from fold_engine.catalog.entries import Entry, Query
 from fold_engine.cost.prices import PriceTable, Quote
@@ -16,10 +18,12 @@ from fold_projections.usage import NOTHING, Tally
 QUARTER_MS = 15 * 60_000
 DEAREST = 10
 
+Key = TypeVar("Key")
+
 
 @record
 class Line:
-    """`usd` is None if the model has no price."""
+    """`usd` is None if the model has no price. `hits_usd` and `output_usd` are parts of it."""
 
     time: int
     provider: str | None
@@ -27,6 +31,8 @@ class Line:
     assumed: bool
     usd: float | None
     tally: Tally
+    hits_usd: float
+    output_usd: float
 
 
 @record
@@ -46,6 +52,7 @@ class PricedMiss:
 class Bill:
     lines: tuple[Line, ...]
     misses: tuple[PricedMiss, ...]  # The dearest.
+    missed: dict[str, list[float]]  # By cause: how many, their tokens and their dollars.
 
 
 def bill_query(prices: PriceTable) -> Query[Bill]:
@@ -61,22 +68,35 @@ def dearest(misses: Iterable[PricedMiss]) -> list[PricedMiss]:
     return nsmallest(DEAREST, misses, key=lambda miss: (-(miss.usd or 0), -miss.tokens))
 
 
+def add_up(sums: dict[Key, list[float]], key: Key, *numbers: float) -> None:
+    sums[key] = list(map(add, sums[key], numbers)) if key in sums else list(numbers)
+
+
 def _bill(prices: PriceTable, entry: Entry) -> Bill:
-    sums: dict[tuple[int, str | None, str, bool, bool], tuple[float, Tally]] = {}
-    misses = []
+    tallies: dict[tuple[int, str | None, str, bool | None], Tally] = {}
+    dollars: dict[tuple[int, str | None, str, bool | None], list[float]] = {}
+    misses, missed = list[PricedMiss](), dict[str, list[float]]()
     for charge in entry.rows(CHARGES):
         quote, usage = quote_of(prices, charge), charge.usage
-        assumed = bool(quote and quote.assumed)
-        kind = (charge.time // QUARTER_MS * QUARTER_MS, charge.provider, charge.model, assumed)
-        usd, tally = sums.get(key := (*kind, quote is not None), (0.0, NOTHING))
-        sums[key] = usd + (quote.usd(usage) if quote else 0), tally.plus(charge)
+        assumed = quote.assumed if quote else None
+        key = (charge.time // QUARTER_MS * QUARTER_MS, charge.provider, charge.model, assumed)
+        tallies[key] = tallies.get(key, NOTHING).plus(charge)
+        if quote and usage:
+            hits, output = (
+                usage.cache_read * quote.rates.cache_hit,
+                usage.output * quote.rates.output,
+            )
+            add_up(dollars, key, quote.usd(usage), hits / 1e6, output / 1e6)
         if (miss := charge.miss) and usage:
             extra = quote.rates.extra(usage, miss.tokens) if quote else None
             place = (entry.header.id, charge.seq, charge.time)
             provider = charge.provider if assumed else None
             misses.append(PricedMiss(*place, miss.tokens, extra, miss.cause, provider))
-    lines = (
-        Line(time, provider, model, assumed, usd if is_priced else None, tally)
-        for (time, provider, model, assumed, is_priced), (usd, tally) in sums.items()
-    )
-    return Bill(tuple(lines), tuple(dearest(misses)))
+            add_up(missed, miss.cause, 1, miss.tokens, extra or 0)
+    lines = []
+    for key, tally in tallies.items():
+        (usd, hits, output), assumed = dollars.get(key, (0, 0, 0)), key[3]
+        lines.append(
+            Line(*key[:3], bool(assumed), None if assumed is None else usd, tally, hits, output)
+        )
+    return Bill(tuple(lines), tuple(dearest(misses)), missed)

@@ -50,8 +50,19 @@ class Priced:
     rates: Rates | None
     usd: float
     output_usd: float
+    again_tokens: float
     again_usd: float
     fixed_usd: float
+
+    @property
+    def hits_usd(self) -> float:
+        """What its prompt would have cost had all of it been cached."""
+        return self.usage.prompt * self.rates.cache_hit / 1e6 if self.rates else 0
+
+    @property
+    def missed_usd(self) -> float:
+        miss = self.charge.miss
+        return self.rates.extra(self.usage, miss.tokens) if self.rates and miss else 0
 
 
 @frozen
@@ -59,6 +70,7 @@ class Carrying:
     messages: list[Carried]
     requests: list[Priced]
     other_usd: float  # Calls that were no step, such as summaries, and fees for searches.
+    other_tokens: int
 
 
 @record
@@ -87,14 +99,18 @@ def carrying_of(
         fees += quote.fee if quote else 0
         context.enter(request)
         if usage:
-            again, fixed = context.send(usage, rates or _FREE, bool(charge), request.seq in apart)
+            unread, fixed = context.send(usage, rates or _FREE, bool(charge), request.seq in apart)
             if charge:
                 usd = (rates or _FREE).usd(usage)
                 output = usage.output * (rates or _FREE).output / 1e6
-                priced.append(Priced(request, charge, usage, rates, usd, output, again, fixed))
+                again = (rates or _FREE).extra(usage, unread)
+                priced.append(
+                    Priced(request, charge, usage, rates, usd, output, unread, again, fixed)
+                )
     others = ((quote_of(prices, charge), charge.usage) for charge in charges.values())
     other_usd = fees + sum(quote.usd(usage) for quote, usage in others if quote)
-    return Carrying(context.finish(), priced, other_usd)
+    other_tokens = sum(c.usage.prompt + c.usage.output for c in charges.values() if c.usage)
+    return Carrying(context.finish(), priced, other_usd, other_tokens)
 
 
 def is_fixed(item: Item) -> bool:
@@ -126,7 +142,7 @@ class _Context:
         self._new = start | self._new | {item.seq: item for item in request.entered}
 
     def send(self, usage: Usage, rates: Rates, counts: bool, is_apart: bool) -> tuple[float, float]:
-        """Returns what was paid again, and what carrying the fixed start cost."""
+        """Returns the tokens that were paid for again, and what carrying the fixed start cost."""
         if not (prompt := usage.prompt):
             return 0, 0
         hit = rates.cache_hit / 1e6
@@ -147,7 +163,7 @@ class _Context:
             self._open[item.seq] = _Open(item, own, tokens, read, rate, self._requests - counts)
             self._weights[is_fixed(item)] += own
         self._new = {}
-        return rates.extra(usage, unread), fixed
+        return unread, fixed
 
     def finish(self) -> list[Carried]:
         self._close(list(self._open))

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from attrs import frozen
 
 from fold_engine.catalog.entries import Entry, Query
-from fold_engine.catalog.history import is_gone
+from fold_engine.catalog.history import home_of_entry, is_gone
 from fold_engine.catalog.listing import as_tree
 from fold_engine.catalog.queries import ask
-from fold_engine.cost.bill import PricedMiss, bill_query, dearest
+from fold_engine.cost.bill import PricedMiss, add_up, bill_query, dearest
 from fold_engine.cost.periods import CALENDAR_UNITS, Period
 from fold_engine.cost.prices import PriceTable
 from fold_engine.cost.totals import CostRow, Sum
@@ -23,7 +23,7 @@ from fold_projections.core.jsontext import Json
 if TYPE_CHECKING:
     from fold_engine.cost.shares import ByTool
 
-GROUPINGS = ("session", *CALENDAR_UNITS, "model", "provider", "agent", "project")
+GROUPINGS = ("session", *CALENDAR_UNITS, "model", "provider", "agent", "project", "home")
 BY_TOOL = ("tool",)
 
 
@@ -32,6 +32,14 @@ class Unpriced:
     provider: str | None
     model: str
     calls: int
+
+
+@frozen
+class Missed:
+    cause: str
+    count: int
+    tokens: int
+    usd: float
 
 
 @frozen
@@ -44,6 +52,7 @@ class Cost:
     unpriced: list[Unpriced]
     unpriced_models: list[str]
     misses: list[PricedMiss]
+    misses_by_cause: list[Missed]
     salvaged: list[str]  # The sessions whose logs could be read only in part.
     lower_bound: bool
     agents: dict[str, float]  # Each one's dollars.
@@ -99,6 +108,7 @@ def cost_of(
     groups, alone = defaultdict[tuple[str, ...], Sum](Sum), defaultdict[str, dict[str, Sum]](dict)
     misses, salvaged, unpriced = list[PricedMiss](), list[str](), Counter[tuple[str | None, str]]()
     roots, name_of = _roots(entries), cache(period.name)
+    missed: dict[str, list[float]] = {}
     agents, gone = defaultdict[str, float](float), list[float]()
     for entry, bill in ask(entries, bill_query(prices), period.bounds):
         root, is_short = roots[entry.summary.path], entry.summary.may_be_short
@@ -106,8 +116,11 @@ def cost_of(
             "session": root.header.id,
             "project": root.header.cwd or "(none)",
             "agent": root.header.agent,
+            "home": home_of_entry(root) if "home" in by else "",
         }
         misses = dearest([*misses, *bill.misses]) if bill.misses else misses
+        for cause, numbers in bill.missed.items():
+            add_up(missed, cause, *numbers)
         salvaged += [entry.header.id] * is_short
         total.incomplete |= is_short
         if bill.lines:
@@ -131,6 +144,10 @@ def cost_of(
         [Unpriced(*route, calls) for route, calls in unpriced.most_common()],
         sorted({model for _, model in unpriced}),
         misses,
+        sorted(
+            (Missed(c, int(n), int(t), usd) for c, (n, t, usd) in missed.items()),
+            key=lambda m: -m.usd,
+        ),
         salvaged,
         not total.assumed_for,
         dict(sorted(agents.items())),

@@ -82,7 +82,7 @@ def summed(logs: Iterable[ByTool]) -> ByTool:
     return ByTool(sorted(kept, key=lambda row: -row.usd), results)
 
 
-def only_keeps_books(request: Request) -> bool:
+def is_only_bookkeeping(request: Request) -> bool:
     return bool(request.tools) and all(map(is_bookkeeping, request.tools))
 
 
@@ -98,7 +98,9 @@ def results_of(
 
 
 def _by_tool(prices: PriceTable, entry: Entry) -> ByTool:
-    apart = frozenset(request.seq for request in entry.rows(REQUESTS) if only_keeps_books(request))
+    apart = frozenset(
+        request.seq for request in entry.rows(REQUESTS) if is_only_bookkeeping(request)
+    )
     carrying = carrying_of(entry, prices, apart=apart)
     runs = (run for _, run, _ in entry.marked_rows(TOOL_CALLS))
     results = results_of(entry.header.id, carrying.messages, runs)
@@ -114,9 +116,8 @@ def _shares(carrying: Carrying) -> Iterator[Share]:
         yield Share(key, message.usd, message.read_usd, message.carry_usd, *sizes)
     sums = defaultdict[str, float](float, {SIDE_CALLS: carrying.other_usd})
     for priced in carrying.requests:
-        if only_keeps_books(priced.request):
-            hits = priced.usage.prompt * (priced.rates.cache_hit if priced.rates else 0) / 1e6
-            usd = hits - priced.fixed_usd + priced.again_usd + priced.output_usd
+        if is_only_bookkeeping(priced.request):
+            usd = priced.hits_usd - priced.fixed_usd + priced.again_usd + priced.output_usd
             yield Share(priced.request.tools[0], usd, requests_usd=usd)
         else:
             sums[OUTPUT] += priced.output_usd

@@ -14,6 +14,8 @@ from fold_engine.wording import note
 Agents = Sequence[str]
 ONLY_DSH: Agents = (DSH,)
 
+_ROOT_NAMES = ("sessions", "archived_sessions", "projects")
+
 
 class NoHome(FoldEngineError):
     """`other` is an agent whose home does exist."""
@@ -67,9 +69,10 @@ def expected_home() -> Path:
 
 
 def home_of(log: Path) -> Path:
-    """The DSH home that a log lies in, or else its own folder."""
+    """The agent's home that a log lies in, or else its own folder."""
     folders = log.absolute().parents
-    return folders[3] if len(folders) > 3 and folders[2].name == "sessions" else folders[0]
+    roots = (folder for folder in folders[1:6] if folder.name in _ROOT_NAMES)
+    return next((root.parent for root in roots), folders[0])
 
 
 def _homes(named: str, usual: Sequence[str]) -> Iterable[Path]:

@@ -1,7 +1,7 @@
 """The payback trigger: fold when that is cheaper than not folding, or puts a compaction off.
 
-All sums are in cache hits: carrying one token through one request costs 1. A fold makes the
-provider read everything after it again, so the choice is where to start, if at all.
+Carrying one token through one request costs 1: a cache hit, and as much of a miss as this session's
+provider makes. A fold has it read everything after the fold again, so the choice is where to start.
 """
 
 from collections.abc import Iterator
@@ -20,6 +20,10 @@ _OUTPUT_PER_MISS = 4  # For a model with no price.
 _USUAL_FETCH_SHARE = {"arrival": 0.35, "fold": 0.1}
 _PRIOR_WEIGHT = {"arrival": 2, "fold": 8}
 _GIVE_UP_SHARE = 0.5
+_PRIOR_HITS = 200_000  # So that one early miss is not taken for a habit.
+# A session may end at any time. So a fold that is slow to pay back may risk little of its bill.
+_SLOW_PAYBACK_REQUESTS = 20
+_MOST_AT_STAKE = 0.03
 _LEAST_REQUESTS_AHEAD = 10
 _COMPACTION_WORTH = 1.3  # Times its price, since it also loses what a fold only hides.
 _LEAST_ROOM = 0.1  # Of the host's threshold. Less would put a compaction off by a few steps only.
@@ -27,10 +31,11 @@ _LEAST_ROOM = 0.1  # Of the host's threshold. Less would put a compaction off by
 
 @frozen
 class _Prices:
-    """Against a hit. `fresh` is for a token that is read, and written to the cache."""
+    """Against carrying. `fresh` is for a token that is read, and written to the cache."""
 
     fresh: float
     output: float
+    spent: float  # By the whole session so far.
 
 
 @frozen
@@ -60,16 +65,17 @@ def worth_folding(situation: Situation) -> list[Node]:
     ):
         return []
     prices, patience = _prices(situation), situation.settings.fold.patience
-    ahead, options = (
-        _requests_ahead(situation),
-        [_fold_option(situation, c, prices, share) for c in found],
-    )
+    ahead = _requests_ahead(situation)
+    options = [_fold_option(situation, candidate, prices, share) for candidate in found]
     # One that is not worth its own risk stays, even where the cache breaks anyway.
     options = [g for g in options if g.saving * (prices.fresh + ahead * (1 - g.risk)) > g.fetching]
 
     def gain(start: _Start) -> float:
         earned = min(start.rent + start.saved, start.saved * ahead)
-        return earned + _compaction_put_off(situation, prices, start.saved) - patience * start.cost
+        put_off = _compaction_put_off(situation, prices, start.saved)
+        cost = patience * start.cost
+        stake = max(_MOST_AT_STAKE * prices.spent, _SLOW_PAYBACK_REQUESTS * start.saved)
+        return 0 if prices.spent and cost > stake and not put_off else earned + put_off - cost
 
     best = max(_starts(situation, options, prices), key=gain, default=None)
     return [g.candidate.node for g in options[-best.count :]] if best and gain(best) > 0 else []
@@ -116,12 +122,8 @@ def _compaction_put_off(situation: Situation, prices: _Prices, saved: int) -> fl
     """What freeing some tokens is worth when the host would otherwise compact now."""
     if not situation.is_at_threshold:
         return 0
-    surface, host, compaction_threshold = (
-        situation.surface,
-        situation.host,
-        situation.compaction_threshold or 0,
-    )
-    if situation.pressure - saved > (1 - _LEAST_ROOM) * compaction_threshold:
+    surface, host = situation.surface, situation.host
+    if situation.pressure - saved > (1 - _LEAST_ROOM) * (situation.compaction_threshold or 0):
         return 0
     kept = host.kept_tokens(surface.route) + host.summary_tokens
     freed = max(1, surface.node_tokens - kept)
@@ -152,10 +154,15 @@ def _fetch_share(score: Score, kind: str) -> float:
 
 
 def _prices(situation: Situation) -> _Prices:
-    rates = situation.rates
+    rates, seen = situation.rates, situation.calibration
     if rates is None or rates.cache_miss == 0:
-        miss = situation.settings.provider.miss_ratio
-        return _Prices(miss, miss * _OUTPUT_PER_MISS)
-    hit = max(rates.cache_hit, rates.cache_miss / 10_000)
-    write = rates.cache_write + rates.hour_surcharge * situation.calibration.writes_for_an_hour
-    return _Prices(max(hit, rates.cache_miss, write) / hit, rates.output / hit)
+        fresh = situation.settings.provider.miss_ratio
+        hit, output = 1.0, fresh * _OUTPUT_PER_MISS
+    else:
+        hit, output = max(rates.cache_hit, rates.cache_miss / 10_000), rates.output
+        write = rates.cache_write + rates.hour_surcharge * seen.writes_for_an_hour
+        fresh = max(hit, rates.cache_miss, write)
+    carrying = hit + (fresh - hit) * seen.missed / (seen.resent + _PRIOR_HITS)
+    used = seen.used
+    spent = used.cache_read * hit + (used.input + used.cache_write) * fresh + used.output * output
+    return _Prices(fresh / carrying, output / carrying, spent / carrying)

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from fold_engine.agents import DSH
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import find_logs, logs_at_home, read_header, started_in
-from fold_engine.formats.homes import ONLY_DSH, Agents, expected_home
+from fold_engine.formats.homes import ONLY_DSH, Agents, expected_home, homes_of
 from fold_engine.formats.walk import logs_under
 from fold_engine.places import typed_path
 from fold_engine.recall.extraction import projects_at
@@ -40,7 +41,9 @@ def one_log(scope: Scope, session: str | None = None) -> Path:
 
 def _at_home(agents: Agents) -> list[Path]:
     """Memories can be searched with no DSH home."""
-    return logs_under(expected_home(), agents) if agents == ONLY_DSH else logs_at_home(agents)
+    if DSH in agents and not any(home.is_dir() for agent in agents for home in homes_of(agent)):
+        return logs_under(expected_home(), agents)
+    return logs_at_home(agents)
 
 
 def _is_called(log: Path, prefix: str) -> bool:

@@ -1,13 +1,13 @@
 """Masking secrets in what is made to be passed on, and the home path if that is asked for."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
-from fold_engine.runtime.replay import Replay, source_of
+from fold_engine.runtime.replay import Replay, Source, source_of
 from fold_projections.secret_places import SECRET_PLACES, Place
 from fold_projections.secrets import MASK, find_secrets
 from fold_projections.secrets.values import looks_random
@@ -76,8 +76,11 @@ class Masker:
 
 def masker_for(replay: Replay, *, hides_home: bool = False) -> Masker:
     """It knows the secrets of the whole session, if that was replayed with `SECRET_PLACES`."""
-    places: list[Place] = list(replay.rows(SECRET_PLACES))
-    messages = source_of(replay).messages(place.seq for place in places)
+    return masker_of(source_of(replay), list(replay.rows(SECRET_PLACES)), hides_home=hides_home)
+
+
+def masker_of(source: Source, places: Sequence[Place], *, hides_home: bool = False) -> Masker:
+    messages = source.messages(place.seq for place in places) if places else {}
     texts = {seq: message.body.readable for seq, message in messages.items()}
     known = {texts[p.seq][p.start : p.end] for p in places if p.seq in texts}
     return Masker(known, hides_home=hides_home)

@@ -80,7 +80,7 @@ def status_of(
     history.record(known)
     deleted = history.gone(homes, (entry.header for entry in known), since=today.since)
     own = entry.summary if (entry := read.get(log)) else None
-    window = own.window if own and own.window else window
+    window = min(filter(None, (window, own.window if own else None)), default=None)
     return Status(
         own.gauge if own else 0,
         window,

@@ -7,11 +7,13 @@ from itertools import islice
 from sys import maxsize
 from typing import Any
 
-from attrs import frozen
+from attrs import Factory, evolve, frozen
 
-from fold_engine.catalog.entries import Entry
+from fold_engine.catalog.entries import Entry, Query, rows_name
 from fold_engine.cost.bill import quote_of
 from fold_engine.cost.prices import PriceTable
+from fold_engine.reports.activity.queries import SecretRow, secrets_query, with_text
+from fold_engine.reports.activity.risks import risks_of
 from fold_engine.reports.masking import masker_for
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.replay import Replay, narrowed, replay_log, source_of, stored_rows
@@ -24,6 +26,7 @@ from fold_projections.requests import REQUESTS
 from fold_projections.secret_places import SECRET_PLACES
 from fold_projections.session_title import SESSION_TITLE
 from fold_projections.tool_calls import TOOL_CALLS
+from fold_projections.tool_effects import COMMANDS, FILES
 from fold_projections.tools import command_of
 from fold_projections.usage import NOTHING, Tally
 
@@ -40,9 +43,14 @@ TABLES = {
     "?error result_chars estimated_tokens",
     "compactions": "$session seq time ?inherited $id $outcome $error $model shadowed_nodes "
     "shadowed_tokens summary_tokens",
+    "files": "$session seq time ?inherited $tool $action $path added removed ?failed ?approved",
+    "commands": "$session seq time ?inherited $tool $command $folder exit_code duration_ms ?failed "
+    "?approved $risks",
+    "secrets": "$session seq time ?inherited $id $kind $hint $source $providers requests last_sent "
+    "?in_context",
     "views": "$session $projection as_of_seq $error $view",
 }
-_BUILT_IN = (SESSION_TITLE, CHARGES, REQUESTS, TOOL_CALLS, COMPACTIONS)
+_BUILT_IN = (SESSION_TITLE, CHARGES, REQUESTS, TOOL_CALLS, COMPACTIONS, FILES, COMMANDS)
 _LOOKED_UP_AT_ONCE = 500
 
 
@@ -53,6 +61,7 @@ class Tables:
     prices: PriceTable
     projections: Sequence[AnyProjection] = ()
     redact: bool | None = None
+    secrets: Query[list[SecretRow]] = Factory(secrets_query)
 
     @property
     def names(self) -> list[str]:
@@ -62,7 +71,8 @@ class Tables:
     def rows_of(self, entry: Entry) -> Iterator[tuple[str, Any]]:
         """Each with its table's name. A user's projection has a table of its own, of objects."""
         masking = [SECRET_PLACES] * (self.redact is not False)
-        replay = replay_log(entry.path, [*_BUILT_IN, *masking, *self.projections], cache="large")
+        needed: list[AnyProjection] = [*_BUILT_IN, *masking, *self.secrets.needs, *self.projections]
+        replay = replay_log(entry.path, needed, cache="large")
         mask: Any = (
             masker_for(replay, hides_home=bool(self.redact)).throughout if masking else _same
         )
@@ -74,6 +84,7 @@ class Tables:
             place = (entry.header.id, b.seq, b.time, not entry.owns(b.seq))
             sizes = (len(b.shadowed_seqs), b.shadowed_tokens, b.summary_tokens)
             yield "compactions", (*place, b.id, b.outcome, mask(b.error), b.model, *sizes)
+        yield from self._activity(entry, replay, mask)
         yield "sessions", _session(replay, list(charges.values()), mask)
 
     def _requests(self, entry: Entry, replay: Replay, charges: dict[int, Charge]) -> Iterator[Row]:
@@ -87,6 +98,24 @@ class Tables:
                 total, *parts.values(), *_counts(usage), unlogged,
                 usage and usage.cache_write_1h, r.provider, usd,
             )  # fmt: skip
+
+    def _activity(self, entry: Entry, replay: Replay, mask: Any) -> Iterator[tuple[str, Row]]:
+        session, project = entry.header.id, entry.header.cwd
+        for f in replay.rows(FILES):
+            place = (session, f.seq, f.time, not entry.owns(f.seq), f.tool)
+            yield "files", (*place, f.action, mask(f.path), f.added, f.removed, f.failed, f.granted)
+        for c, operation in with_text(source_of(replay), replay.rows(COMMANDS)):
+            place = (session, c.seq, c.time, not entry.owns(c.seq), c.tool)
+            outcome = (c.exit_code, c.duration_ms, c.failed, c.granted)
+            risks = " ".join(risks_of(operation.subject, c.path, project))
+            yield "commands", (*place, mask(operation.subject), mask(c.path), *outcome, risks)
+        stored = {rows_name(p): stored_rows(replay, p) for p in self.secrets.needs}
+        for s in self.secrets.answer(evolve(entry, stored=stored)):
+            sent = (" ".join(s.providers), s.requests, s.last_sent, s.in_context)
+            yield (
+                "secrets",
+                (session, s.seq, s.time, s.is_inherited, s.id, s.kind, s.hint, s.source, *sent),
+            )
 
     def _of_projections(self, entry: Entry, replay: Replay, mask: Any) -> Iterator[tuple[str, Any]]:
         session, chosen = entry.header.id, narrowed(replay, [p.name for p in self.projections])

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
+from attrs import evolve
+
 import fold_projections
 from fold_engine.text import digest
 from fold_projections.core.contract import AnyProjection
@@ -35,8 +37,15 @@ def is_built_in(projection: AnyProjection) -> bool:
 
 def projection_key(projection: AnyProjection) -> str:
     """Changes with the version, the settings, and any edit to a user's code."""
+    if projection._cache_key:
+        return projection._cache_key
     sources = sorted(set(map(_checksum, _users_functions(projection))))
     return digest(repr((projection.name, projection.version, projection.settings, sources)))
+
+
+def with_its_key(projection: AnyProjection) -> AnyProjection:
+    """To be sent to workers, which must store its rows under the same key."""
+    return evolve(projection, cache_key=projection_key(projection))
 
 
 def _users_functions(p: AnyProjection) -> Iterator[Callable[..., Any]]:

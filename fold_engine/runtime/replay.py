@@ -61,7 +61,10 @@ class Source:
             return log.events(self._known(seqs), self.index)
 
     def preamble(self, surface: Surface) -> Preamble:
-        if (seq := surface.route.header_seq) is None:
+        return self.preamble_at(surface.route.header_seq)
+
+    def preamble_at(self, seq: int | None) -> Preamble:
+        if seq is None:
             return Preamble()
         with self.open() as log:
             return log.preamble(seq, self.index)

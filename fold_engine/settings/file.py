@@ -3,10 +3,11 @@
 import logging
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from attrs import fields_dict
+from attrs import asdict, fields_dict
 
 from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.files import read_text, replacing, require_format
@@ -22,6 +23,7 @@ from fold_engine.settings.options import (
     spelled,
 )
 from fold_engine.wording import note
+from fold_projections.core.jsontext import dumps
 
 FORMAT = 1
 
@@ -85,7 +87,19 @@ def save_settings(values: Mapping[str, Any], *, based_on: str | None = None) -> 
                 del document[section][name]
         with replacing(path) as file:
             file.write(tomlkit.dumps(document).encode())
+    list_tools_off(settings)
     return settings
+
+
+def list_tools_off(settings: Settings) -> None:
+    """For the plugin, which must know as DSH starts which schemas no request should pay for."""
+    switches = asdict(settings.tools).items()
+    off = [f"fold_{name}" for name, is_on in switches if not (is_on and settings.live.enabled)]
+    path, spelled = data_home() / "plugin" / "off.json", dumps(off)
+    with suppress(OSError):
+        if path.parent.is_dir() and not (path.exists() and path.read_bytes() == spelled):
+            with replacing(path, durable=False) as file:
+                file.write(spelled)
 
 
 def replace_broken_settings(text: str) -> None:

@@ -53,6 +53,7 @@ class Calibrated:
     recalls: int
     first_edit: int | None  # Our first fold or cut.
     has_our_tools: bool
+    first_hit: int  # What its first request found cached by other sessions.
 
 
 def calibrate(path: Path) -> Calibrated:
@@ -76,6 +77,7 @@ def calibrate(path: Path) -> Calibrated:
         recalls=sum(row.seq >= first_own for row in seen["fetched"]),
         first_edit=next((row.seq for row in seen["edit"]), None),
         has_our_tools=any(type(t) is dict and t.get("name") == RECALL_TOOL for t in tools),
+        first_hit=next((r.usage.cache_read for r in seen["request"] if r.usage), 0),
     )
 
 

@@ -10,11 +10,13 @@ _POINTS = 400
 _SUMS = "priced_usd priced unpriced used requests compactions prunes folds read_backs read_back_usd"
 
 
-def modelled_usage(scale: Scale, prompt: int, cached: int | None, output: int) -> Usage:
-    """`prompt` and `cached` are estimates."""
+def modelled_usage(
+    scale: Scale, prompt: int, cached: int | None, output: int, already: int = 0
+) -> Usage:
+    """`prompt` and `cached` are estimates. `already` is a count of what others had cached."""
     counted = scale.counted(prompt)
     possible = 0 if cached is None else scale.counted(min(cached, prompt))
-    hit = min(counted, round(scale.hit_share * possible))
+    hit = min(counted, max(already, round(scale.hit_share * possible)))
     written = round(scale.write_share * (counted - hit))
     for_an_hour = round(scale.hour_share * (counted - hit))
     return Usage(counted - hit - written, hit, written, output, for_an_hour)

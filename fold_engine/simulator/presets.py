@@ -10,6 +10,7 @@ from fold_engine.settings import Settings
 from fold_engine.settings.options import changed, options
 
 _IDLE_HOURS = 4
+_SWITCHES = ("fold.auto", "fold.trigger", "arrival.enabled", "compact.auto")
 
 
 @frozen
@@ -25,29 +26,23 @@ class Preset:
 def host_alone(settings: Settings) -> Preset:
     off = {"fold.auto": False, "arrival.enabled": False, "compact.auto": False}
     about = "the host's pruner and compaction alone"
-    return Preset(
-        "host", about, changed(Settings(provider=settings.provider), off), is_bridged=False
-    )
+    return Preset("host", about, changed(settings, off), is_bridged=False)
 
 
 def adoption(policy: Preset, current: Settings) -> dict[str, object] | None:
     """The settings to change for this policy. None if it is not a matter of settings."""
-    if policy.idle_cut.enabled:
-        return None
     if policy.name == "current":
         return {}
-    wanted = {
-        key: option.read(policy.settings)
-        for key, option in options().items()
-        if key.startswith(("fold.", "arrival.")) or key in ("compact.auto", "live.enabled")
-    }
+    if policy.idle_cut.enabled or policy.name not in NAMES:
+        return None
+    wanted = {key: options()[key].read(policy.settings) for key in _SWITCHES if policy.is_bridged}
+    wanted["live.enabled"] = policy.is_bridged
     return {key: value for key, value in wanted.items() if value != options()[key].read(current)}
 
 
 def as_set(name: str, settings: Settings) -> Preset:
     if settings.live.enabled:
-        own = chosen_policies(settings, logging.getLogger("fold_engine").warning)
-        return Preset(name, "your settings", settings, own=tuple(own))
+        return Preset(name, "your settings", settings, own=_own_policies(settings))
     return evolve(host_alone(settings), name=name, about="your settings")
 
 
@@ -57,29 +52,33 @@ def with_own(policy: Policy, current: Settings) -> Preset:
 
 
 def standard_presets(current: Settings) -> list[Preset]:
-    """All but the last use the default settings, so that they mean the same to everyone."""
+    """Each is the current settings with a few switches set, so adopting it gives what it shows."""
+    own, host = _own_policies(current), host_alone(current)
 
     def policy(
         name: str, about: str, trigger: str = "", *, arrival: bool = False, handoff: bool = False
     ) -> Preset:
-        values = {"fold.auto": bool(trigger), "fold.trigger": trigger or "payback"}
-        values |= {"arrival.enabled": arrival, "compact.auto": handoff}
-        return Preset(name, about, changed(Settings(provider=current.provider), values))
+        values = (bool(trigger), trigger or current.fold.trigger, arrival, handoff)
+        return Preset(
+            name, about, changed(current, dict(zip(_SWITCHES, values, strict=True))), own=own
+        )
 
-    host = host_alone(current)
+    idle = f"drop all after {_IDLE_HOURS} idle hours"
     return [
         host,
-        policy("threshold", "fold at 25% of the window or 5 candidates", "threshold"),
+        policy("threshold", "fold at a share of the window, or a number of results", "threshold"),
         policy("threshold+arrival", "the same, with fold on arrival", "threshold", arrival=True),
         policy("arrival", "fold on arrival alone", arrival=True),
         policy("payback-no-arrival", "fold when it pays", "payback"),
         policy("payback", "the same, with fold on arrival (default)", "payback", arrival=True),
         policy("handoff", "handoff compaction between turns", handoff=True),
-        Preset(
-            "idle-truncate",
-            f"drop all after {_IDLE_HOURS} idle hours",
-            host.settings,
-            IdleCut(True, _IDLE_HOURS),
-        ),
+        Preset("idle-truncate", idle, host.settings, IdleCut(True, _IDLE_HOURS)),
         as_set("current", current),
     ]
+
+
+def _own_policies(settings: Settings) -> tuple[Policy, ...]:
+    return tuple(chosen_policies(settings, logging.getLogger("fold_engine").warning))
+
+
+NAMES = [policy.name for policy in standard_presets(Settings())]

@@ -54,6 +54,13 @@ class Calibration:
 
 
 @frozen
+class SessionOutcome:
+    session: str
+    requests: int
+    usd: dict[str, float | None]  # By policy.
+
+
+@frozen
 class Simulation:
     sessions: int
     requests: int
@@ -62,6 +69,7 @@ class Simulation:
     notes: list[Note]
     warnings: list[Note]  # Those of the notes that must be read first.
     best: str | None  # The cheapest that settings can give, if the figures can be trusted.
+    by_session: list[SessionOutcome]  # The dearest first.
 
 
 def summarise(policies: Sequence[Preset], logs: Iterable[Simulated]) -> Simulation:
@@ -69,7 +77,10 @@ def summarise(policies: Sequence[Preset], logs: Iterable[Simulated]) -> Simulati
     modelled = Meter()
     recorded = Meter()
     notes, sessions, longest, astray = list[Note](), 0, 0, 0
+    by_session = []
     for log in logs:
+        bills = {policy.name: meter.usd for policy, meter in zip(policies, log.meters, strict=True)}
+        by_session.append(SessionOutcome(log.session, log.meters[0].requests, bills))
         sessions, astray = sessions + 1, astray + log.error_tokens
         notes += [new for new in log.notes if new not in notes]
         modelled.absorb(log.modelled)
@@ -96,6 +107,7 @@ def summarise(policies: Sequence[Preset], logs: Iterable[Simulated]) -> Simulati
         [*warnings, note("simulated"), *notes],
         warnings,
         None if is_far_off else _best(policies, totals),
+        sorted(by_session, key=lambda row: -(row.usd[policies[0].name] or 0)),
     )
 
 

@@ -23,7 +23,7 @@ from fold_projections.core.nodes import Node
 from fold_projections.core.replaces import replace_kind
 from fold_projections.core.tokens import OVERHEAD
 
-OUR_TOOLS_TOKENS = 364  # The schemas that the bridge adds to every request.
+OUR_TOOLS_TOKENS = 240  # The schemas that the bridge adds to every request.
 
 _PRUNED = "[... pruned ...]"
 

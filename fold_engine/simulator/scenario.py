@@ -52,6 +52,7 @@ class Simulated:
     recorded: Meter
     notes: list[Note]
     error_tokens: int = 0  # How far the two are apart, summed request by request.
+    session: str = ""
 
 
 def simulate_log(
@@ -90,6 +91,7 @@ def simulate_log(
         history.recorded,
         [*notes, *(warning for run in runs for warning in run.notes)],
         history.error_tokens,
+        seen.header.id,
     )
 
 

@@ -66,7 +66,8 @@ class SimulationConfig:
         cached = None if is_late or has_expired else unchanged_tokens(surface, activity)
         if self.model and (rates := self.rates(surface, time, 0)):
             scale = evolve(scale, write_share=rates.cache_write > rates.cache_miss, hour_share=0)
-        usage = modelled_usage(scale, size if prompt is None else prompt, cached, output)
+        already = self.calibrated.first_hit * (sent is None)
+        usage = modelled_usage(scale, size if prompt is None else prompt, cached, output, already)
         return usage, self.rates(surface, time, usage.prompt)
 
     def output_of(self, answer: Answer) -> int:

@@ -4,7 +4,8 @@ Each language has a folder of files, whose tables are keyed by code. `says` hold
 `terminal` and `page` hold the next step, which is a command in one and a button in the other.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -28,6 +29,15 @@ class Audience:
 
 # Set by a front end for as long as it serves one reader.
 audience = ContextVar("audience", default=Audience())  # noqa: B039
+
+
+@contextmanager
+def speaking(reader: Audience) -> Iterator[None]:
+    token = audience.set(reader)
+    try:
+        yield
+    finally:
+        audience.reset(token)
 
 
 @frozen

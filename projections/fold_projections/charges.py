@@ -24,10 +24,16 @@ from fold_projections.core.events import (
     Usage,
     UsageSample,
 )
+from fold_projections.core.nodes import Route
 from fold_projections.core.replaces import ReplaceKind, replace_kind
 from fold_projections.core.values import record
 
-Cause = ReplaceKind | Literal["changed prompt or tools", "model switch", "long pause", "unknown"]
+Cause = (
+    ReplaceKind
+    | Literal[
+        "changed prompt or tools", "unlogged change", "model switch", "long pause", "cache dropped"
+    ]
+)
 BILLING_EVENTS = (Answer, Attempt, SideCall, UsageSample, Summary, CompactionEnd, TurnEnd, EndSeed)
 UNKNOWN_MODEL = "unknown"
 _SMALLEST_MISS_TOKENS = 512  # Providers cache whole blocks, so a little is always read again.
@@ -190,8 +196,20 @@ def _miss(state: Charging, charge: Charge, answer: Answer) -> Miss | None:
         cause = "model switch"
     elif before.digest != answer.surface.route.digest:
         cause = "changed prompt or tools"
-    has_lapsed = pause >= before.cache_ms
-    return Miss(missed, cause or ("long pause" if has_lapsed else "unknown"), pause)
+    elif cause is None and pause >= before.cache_ms:
+        cause = "long pause"
+    elif cause is None and _was_edited_unseen(before, usage, answer.surface.route):
+        cause = "unlogged change"
+    return Miss(missed, cause or "cache dropped", pause)
+
+
+def _was_edited_unseen(before: Previous, usage: Usage, route: Route) -> bool:
+    """The prompt shrank. Or a cache that is paid for held just the start, which the log lacks."""
+    if route.unlogged_tokens is None or route.is_whole:
+        return False
+    start = route.system_tokens + route.tools_tokens + (route.least_unlogged_tokens or 0)
+    has_shrunk = usage.prompt < before.prompt - _SMALLEST_MISS_TOKENS
+    return has_shrunk or (usage.cache_write > 0 and 0 < usage.cache_read <= start)
 
 
 CHARGES: Projection[Charging, Charging] = Projection(

@@ -1,7 +1,8 @@
 """What a log shows of its host and its provider: when one compacts, and when the other forgets."""
 
-from attrs import evolve
+from attrs import Factory, evolve
 
+from fold_projections.cache_lifetime import cache_lifetime
 from fold_projections.core.contract import Projection
 from fold_projections.core.events import (
     Answer,
@@ -12,6 +13,7 @@ from fold_projections.core.events import (
     RequestContext,
     Rollback,
     StepStart,
+    Usage,
 )
 from fold_projections.core.marks import OUR_PREFIX
 from fold_projections.core.nodes import Surface
@@ -33,7 +35,8 @@ class Previous:
 class HostCalibration:
     """The host let a context of `passed` tokens through, and compacted one of `compacted_at`.
 
-    The cache was still there after a pause of `warm_ms`, and gone after one of `cold_ms`.
+    The cache was still there after a pause of `warm_ms`, and gone after one of `cold_ms`. Of the
+    tokens `resent` unchanged and in time, the provider `missed` some all the same.
     """
 
     passed: int = 0
@@ -44,6 +47,9 @@ class HostCalibration:
     at_step: int = 0
     writes_for_an_hour: bool = False
     before_prune: int = 0
+    resent: int = 0
+    missed: int = 0
+    used: Usage = Factory(Usage)
 
 
 def init(header: Header, settings: None) -> HostCalibration:
@@ -81,9 +87,13 @@ def _answered(state: HostCalibration, answer: Answer) -> HostCalibration:
     compacted_at, warm_ms, cold_ms = state.compacted_at, state.warm_ms, state.cold_ms
     if compacted_at and compacted_at < _BY_HAND * passed:
         compacted_at = None
+    resent, missed = state.resent, state.missed
     now = Previous(answer.time, usage.prompt, answer.surface.route.envelope) if usage else None
     if usage and now and before and before.envelope == now.envelope:
         pause = now.time - before.time
+        if pause < cache_lifetime(answer.model).shortest_ms:
+            resent += (again := min(before.prompt, now.prompt))
+            missed += max(0, again - usage.cache_read)
         if 2 * usage.cache_read > before.prompt:
             warm_ms = max(warm_ms, pause)
         elif pause > max(warm_ms, _PAUSE_MS):
@@ -92,7 +102,10 @@ def _answered(state: HostCalibration, answer: Answer) -> HostCalibration:
     for_an_hour = (
         2 * usage.cache_write_1h > usage.cache_write if usage else state.writes_for_an_hour
     )
-    return HostCalibration(passed, compacted_at, warm_ms, cold_ms, now, 0, for_an_hour)
+    used = state.used + usage if usage else state.used
+    return HostCalibration(
+        passed, compacted_at, warm_ms, cold_ms, now, 0, for_an_hour, 0, resent, missed, used
+    )
 
 
 HOST_CALIBRATION = Projection(

@@ -28,6 +28,7 @@ class Item:
     is_rewrite: bool = False
     reasoning: int = 0
     calls: int = 0
+    source: str | None = None
 
 
 @record
@@ -47,6 +48,7 @@ class Request:
     tools: list[str]
     entered: tuple[Item, ...]
     left: tuple[int, ...]
+    header_seq: int | None
 
 
 @record
@@ -87,7 +89,16 @@ def apply(state: Changes, event: Event) -> Changes:
     tool = None
     if isinstance(event, ToolResult):
         tool = removed[0].tool if removed else event.surface.calls.get(event.call_id, (None,))[0]
-    item = Item(event.seq, event.category, event.tokens, tool, bool(removed or event.copy))
+    item = Item(
+        event.seq,
+        event.category,
+        event.tokens,
+        tool,
+        bool(removed or event.copy),
+        0,
+        0,
+        event.source,
+    )
     return Changes((*state.entered, item), state.left)
 
 
@@ -100,6 +111,7 @@ def emit(state: Changes, event: Event) -> list[Request]:
         event.usage, composition(event.surface.tokens, route),
         route.system_tokens + route.tools_tokens, route.digest,
         [tool for tool, _ in event.calls.values()], state.entered, state.left,
+        route.header_seq,
     )  # fmt: skip
     return [request]
 

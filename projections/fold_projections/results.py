@@ -1,6 +1,5 @@
 """What the policies need to know of tool results, and how often the model fetched one back."""
 
-import re
 from collections.abc import Iterator
 from zlib import crc32
 
@@ -12,16 +11,12 @@ from fold_projections.core.events import Answer, Event, Header, ToolCall, ToolRe
 from fold_projections.core.nodes import Surface
 from fold_projections.core.replaces import OUR_STUBS, rewrite_of
 from fold_projections.core.values import record
-from fold_projections.tools import Call, call_of
+from fold_projections.tools import Call, call_of, has_failed
 
 _REMEMBERED_RESULTS = 4000
 _REMEMBERED_STUBS = 256
 _SHORT_CHARS = 160  # No stub is shorter.
 _NAMED = Call("named")
-# A command's status stands at one end. One in a pipe has only its words to show that it failed.
-_STATUS_CHARS = 300
-_BAD_STATUS = re.compile(r"(?i)(?:exit(?:ed with)?|exited:) code:? -?[1-9]|by signal|timed out")
-_BAD_WORDS = re.compile(r"Traceback \(|FAIL|\bpanic|Error\b|\berror[:\[]|\bERROR\b|\bnot ok\b")
 
 
 @record
@@ -94,7 +89,7 @@ def _arrived(state: Results, event: ToolResult) -> Results:
         text = event.body.text
         digest = crc32(text.encode(errors="replace"))
         stub = None if event.copy else _stub_fetched(state, call, digest)
-        failed = event.error or (call.purpose == "output" and _has_failed(text))
+        failed = event.error or (call.purpose == "output" and has_failed(text))
         result = Result(event.seq, state.requests, call, event.chars, digest, failed, bool(stub))
         recent = recent.add(result, _REMEMBERED_RESULTS)
         state = _scored(state, stub, fetched=1) if stub else state
@@ -124,11 +119,6 @@ def _scored(state: Results, stub: Hidden, hidden: int = 0, fetched: int = 0) -> 
     old = state.arrivals if stub.on_arrival else state.folds
     new = Score(old.hidden + hidden, old.fetched + fetched)
     return evolve(state, arrivals=new) if stub.on_arrival else evolve(state, folds=new)
-
-
-def _has_failed(text: str) -> bool:
-    ends = f"{text[:_STATUS_CHARS]}\n{text[-_STATUS_CHARS:]}"
-    return bool(_BAD_STATUS.search(ends) or _BAD_WORDS.search(text))
 
 
 RESULTS = Projection(

@@ -9,7 +9,7 @@ from fold_projections.core.contract import Projection
 from fold_projections.core.events import Event, Header, ToolCall, ToolResult, TurnEnd
 from fold_projections.core.values import record
 from fold_projections.secrets import masked
-from fold_projections.tools import command_of
+from fold_projections.tools import command_of, has_failed, is_reading
 
 
 @record
@@ -26,11 +26,14 @@ class ToolRun:
     tool: str
     command: str
     digest: int
+    is_read: bool
     result_seq: int | None = None
     duration_ms: int | None = None
     error: bool | None = None
     result_chars: int | None = None
     estimated_tokens: int | None = None
+    failed: bool = False  # Also where a command's exit code says so.
+    result_digest: int = 0
 
 
 Waiting = dict[str, ToolRun]  # By call id.
@@ -55,7 +58,7 @@ def emit(state: Waiting, event: Event) -> list[ToolRun]:
         return pending(state)
     if not isinstance(event, ToolResult) or event.replaces or event.call_id not in state:
         return []
-    run = state[event.call_id]
+    run, text = state[event.call_id], event.body.text
     finished = evolve(
         run,
         result_seq=event.seq,
@@ -63,6 +66,8 @@ def emit(state: Waiting, event: Event) -> list[ToolRun]:
         error=event.error,
         result_chars=event.chars,
         estimated_tokens=event.tokens,
+        failed=event.error or (not run.is_read and has_failed(text)),
+        result_digest=crc32(text.encode(errors="replace")),
     )
     return [finished]
 
@@ -79,7 +84,9 @@ def preview_of(arguments: str) -> str:
 def _started(call: ToolCall) -> ToolRun:
     digest = crc32(call.arguments.encode(errors="replace"))
     place = (call.seq, call.time, call.turn, call.step)
-    return ToolRun(*place, call.name, preview_of(call.arguments), digest)
+    return ToolRun(
+        *place, call.name, preview_of(call.arguments), digest, is_reading(call.name, call.arguments)
+    )
 
 
 TOOL_CALLS: Projection[Waiting, Waiting] = Projection(

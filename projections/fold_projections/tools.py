@@ -1,4 +1,4 @@
-"""What a tool call is for, as far as its name and arguments say. A tool that is unknown names."""
+"""What a tool call is for, as far as its name and arguments say."""
 
 import re
 from typing import Any, Literal
@@ -14,7 +14,7 @@ from fold_projections.core.values import record
 Purpose = Literal["output", "named", "read", "write", "edit", "instructions", "recall"]
 
 _COMMAND_KEYS = ("command", "cmd", "file_path", "path", "pattern", "query", "url", "description")
-_SHELLS = {"bash", "pwsh", "shell", "shell_command", "exec_command"}
+SHELLS = {"bash", "pwsh", "shell", "shell_command", "exec_command", "local_shell", "powershell"}
 _SEARCHES = {"grep", "glob", "ls", "web_search", "websearch"}
 _INSTRUCTING = {"skill", "ask_user_question", "askuserquestion", "exit_plan_mode", "exitplanmode"}
 _INSTRUCTION_FILE = re.compile(r"\b(?:SKILL|AGENTS|CLAUDE)(?:\.\w+)?\.md\b|[/\\]skills[/\\]", re.I)
@@ -31,6 +31,10 @@ _PRINTS_A_FILE = re.compile(
     r"|\bgit\s+(?:show|diff|blame)\b",
     re.I,
 )
+# A command's status stands at one end. One in a pipe has only its words to show that it failed.
+_STATUS_CHARS = 300
+_BAD_STATUS = re.compile(r"(?i)(?:exit(?:ed with)?|exited:) code:? -?[1-9]|by signal|timed out")
+_BAD_WORDS = re.compile(r"Traceback \(|FAIL|\bpanic|Error\b|\berror[:\[]|\bERROR\b|\bnot ok\b")
 
 
 @record
@@ -53,14 +57,24 @@ def call_of(tool: str, arguments: str) -> Call:
     if _RECALL_TOOL.search(name) or _RECALL_COMMAND.search(arguments):
         found = _RECALLED_SEQ.search(arguments)
         return Call("recall", seq=int(found[1] or found[2]) if found else None)
-    command = _command(given) if name in _SHELLS else ""
+    command = _command(given) if name in SHELLS else ""
     is_reading = name == "read" or given.get("command") == "view" or _PRINTS_A_FILE.search(command)
     if name in _INSTRUCTING or (is_reading and _INSTRUCTION_FILE.search(file or command)):
         return Call("instructions")
     if name == "read":
         span = [given.get(key) for key in ("offset", "limit", "pages")]
         return Call("read", file, str(span) if any(span) else "")
-    return Call("output" if name in _SHELLS | _SEARCHES and not is_reading else "named")
+    return Call("output" if name in SHELLS | _SEARCHES and not is_reading else "named")
+
+
+def has_failed(text: str) -> bool:
+    ends = f"{text[:_STATUS_CHARS]}\n{text[-_STATUS_CHARS:]}"
+    return bool(_BAD_STATUS.search(ends) or _BAD_WORDS.search(text))
+
+
+def is_reading(tool: str, arguments: str) -> bool:
+    name = tool.lower()
+    return name == "read" or (name in SHELLS and bool(_PRINTS_A_FILE.search(arguments)))
 
 
 def is_bookkeeping(tool: str) -> bool:

@@ -45,6 +45,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.aside = lambda body: say("A summary of the work so far.")
         self.is_aside = lambda body: False
         self.call_ids, self.cached = count(), []
+        self.keeps_every_prefix, self.earlier = False, []
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -64,12 +65,16 @@ class ScriptedModel(ThreadingHTTPServer):
         parts = [body.get("system", ""), stringify(body.get("tools", []))]
         parts += [_words(block) for message in body["messages"] for block in _blocks(message)]
         sizes = [quarter(str(part)) + 8 for part in parts]
-        same = takewhile(lambda pair: pair[0] == pair[1], zip(parts, self.cached, strict=False))
-        hit = sum(sizes[: len(list(same))])
+        hit = max(sum(sizes[: _shared(parts, sent)]) for sent in (self.cached, *self.earlier))
+        self.earlier += [parts] * self.keeps_every_prefix
         self.cached = parts
         output = sum(quarter(_words(block)) + 4 for block in reply["blocks"])
         self.bills.append({"input": sum(sizes) - hit, "cache_read": hit, "output": output})
         return self.bills[-1]
+
+
+def _shared(parts, sent):
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(parts, sent, strict=False))))
 
 
 def _blocks(message):

@@ -23,9 +23,18 @@ from fold_engine.text import Unit, local_time, money, one_line, plural, short_co
 if TYPE_CHECKING:
     from fold_engine.cost.shares import ByTool
 
+_TOP_ROWS = 15
+_LISTED_SUBAGENTS = 2
+
 
 def show_cost(
-    cost: Cost, by: Sequence[str], budget: Sequence[Allowance], tools: "ByTool | None", unit: Unit
+    cost: Cost,
+    by: Sequence[str],
+    budget: Sequence[Allowance],
+    tools: "ByTool | None",
+    unit: Unit,
+    *,
+    everything: bool,
 ) -> None:
     caveat = "a lower bound: " * cost.lower_bound + "title and search calls leave no usage"
     show(
@@ -37,8 +46,12 @@ def show_cost(
         show(*_by_tool(tools, unit))
     else:
         columns = ",".join(by) + ",>cost,>calls,>cache hits,>prompt,>output"
-        lines = (line for row in (*cost.rows, cost.total) for line in _lines(row, by, unit))
+        shown = cost.rows if everything or set(by) & set(SPELLINGS) else cost.rows[:_TOP_ROWS]
+        lines = (line for row in (*shown, cost.total) for line in _lines(row, by, unit, everything))
         show(table(columns + ",*" * ("session" in by), lines))
+        if rest := cost.rows[len(shown) :]:
+            amount = money(sum(row.usd or 0 for row in rest), unit)
+            show(f"The total includes {len(rest):,} more rows, for {amount}. --all lists them.")
     show(*_footnotes(cost, unit), *_chart(cost.days, unit))
     if cost.misses and not tools:
         rows = (
@@ -46,7 +59,14 @@ def show_cost(
              "~" * bool(m.assumed_for) + money(m.usd, unit), m.cause)
             for m in cost.misses
         )  # fmt: skip
+        causes = (
+            (m.cause, m.count, short_count(m.tokens), money(m.usd, unit))
+            for m in cost.misses_by_cause
+        )
+        show(heading("Cache misses", "tokens that had been sent, and were paid for in full again"))
+        show(table("cause,>misses,>tokens,>extra", causes))
         show(heading("Dearest cache misses"), table("session,>seq,when,>tokens,>extra,cause", rows))
+    show("", "`fold-engine advise` says what to change.")
 
 
 def _sources(cost: Cost, unit: Unit) -> Iterator[str]:
@@ -76,7 +96,7 @@ def _allowance(allowance: Allowance, unit: Unit) -> str:
 
 
 def _lines(
-    row: CostRow, by: Sequence[str], unit: Unit, indent: str = ""
+    row: CostRow, by: Sequence[str], unit: Unit, everything: bool, indent: str = ""
 ) -> Iterator[Sequence[object]]:
     names = [
         indent + short_id(name) if key == "session" else name for key, name in row.keys.items()
@@ -95,8 +115,12 @@ def _lines(
         *figures,
         *[title] * ("session" in by),
     )
-    for child in row.subagents:
-        yield from _lines(child, by, unit, "└ ")
+    if everything or len(row.subagents) <= _LISTED_SUBAGENTS:
+        for child in row.subagents:
+            yield from _lines(child, by, unit, everything, "└ ")
+    else:
+        usd, calls = sum(c.usd or 0 for c in row.subagents), sum(c.calls for c in row.subagents)
+        yield (f"└ {len(row.subagents)} subagents", money(usd, unit), calls, "", "", "", "")
 
 
 def _by_tool(tools: "ByTool", unit: Unit) -> Iterator[RenderableType]:

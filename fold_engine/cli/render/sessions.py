@@ -1,6 +1,7 @@
 """The list of sessions."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from rich.text import Text
 
@@ -8,6 +9,7 @@ from fold_engine.agents import DSH
 from fold_engine.catalog.listing import Listed
 from fold_engine.cli.table import table
 from fold_engine.cli.terminal import heading, percent, show
+from fold_engine.formats.homes import home_of
 from fold_engine.text import local_time, one_line, short_count
 
 
@@ -19,14 +21,16 @@ def short_id(session_id: str) -> str:
     return name[:13] if name[13:15] == "-7" else name[:8]  # A version 7 UUID starts with the time.
 
 
-def show_sessions(tree: Sequence[tuple[int, Listed]]) -> None:
+def show_sessions(tree: Sequence[tuple[int, Listed]], by: str) -> None:
     if not tree:
         show("No sessions here. `fold-engine demo` shows a generated one.")
     projects: dict[str | None, list[Sequence[object]]] = {}
     rows: list[Sequence[object]] = []
     for depth, session in tree:
         if depth == 0:
-            rows = projects.setdefault(session.cwd, [])
+            rows = projects.setdefault(
+                str(home_of(Path(session.path))) if by == "home" else session.cwd, []
+            )
         rows.append(_row(depth, session))
     for cwd, rows in projects.items():
         show(heading(cwd or "(no project)"), table("id,active,agent,>tokens,>full,*title", rows))

@@ -2,19 +2,25 @@
 
 from collections.abc import Sequence
 
+from attrs import evolve
 from rich.text import Text
 
 from fold_engine.cli.render.sessions import short_id
 from fold_engine.cli.table import table
 from fold_engine.cli.terminal import console, heading, show, sparkline
 from fold_engine.reports.savings import Saving
+from fold_engine.simulator.presets import NAMES
 from fold_engine.simulator.report import Calibration, Simulation
 from fold_engine.simulator.tune import Tuning
 from fold_engine.text import Unit, money, one_line, plural, short_count
 
 
-def show_simulation(simulation: Simulation, tuning: Tuning | None, unit: Unit) -> None:
-    policies = simulation.policies
+def show_simulation(
+    simulation: Simulation, tuning: Tuning | None, unit: Unit, *, everything: bool, by_session: bool
+) -> None:
+    main = ("host", "current", simulation.best)
+    policies = [p for p in simulation.policies if everything or p.name in main]
+    simulation = evolve(simulation, policies=policies)
     rows = (
         (
             p.name + " (cheapest)" * (p.name == simulation.best),
@@ -30,7 +36,13 @@ def show_simulation(simulation: Simulation, tuning: Tuning | None, unit: Unit) -
         heading("Simulated cost", size),
         table("policy,>cost,>ratio,>compactions,>prompt,>peak,>folds,>read back,>if twice", rows),
     )
-    if policies[0].series:
+    if simulation.best in NAMES and simulation.best != "current":
+        show(f"To switch: fold-engine simulate --adopt {simulation.best}")
+    if not everything:
+        show("--all shows the other policies.")
+    if by_session:
+        _show_sessions(simulation, unit)
+    elif policies[0].series:
         _show_plots(simulation)
     show(
         "",
@@ -61,6 +73,16 @@ def show_savings(rows: Sequence[Saving], total: Saving, unit: Unit) -> None:
         "",
         one_line(str(total.summary(unit))),
     )
+
+
+def _show_sessions(simulation: Simulation, unit: Unit) -> None:
+    names = [policy.name for policy in simulation.policies]
+    rows = (
+        (short_id(row.session), row.requests, *(money(row.usd[name], unit) for name in names))
+        for row in simulation.by_session
+    )
+    columns = "".join(f",>{one_line(name).replace(',', ' ')}" for name in names)
+    show(heading("By session"), table(f"session,>requests{columns}", rows))
 
 
 def _show_plots(simulation: Simulation) -> None:

@@ -292,7 +292,6 @@ export default {
   'The newest turns, whose results are kept.': '保留其结果的最近轮数。',
   'In those turns too, fold what is this many requests old. 0 lets the trigger choose.': '即使在这些轮次中，经过这么多次请求的结果也会折叠。0 表示由触发器决定。',
   'Only the output of commands and searches that succeed, or files and reports too.': '仅限成功的命令和搜索的输出，或也包括文件和报告。',
-  'Whose sessions the commands that only report read, unless told.': '只读命令默认读取哪个 Agent 的会话。',
   'The currency to show costs in, such as CNY. It needs its rate.': '显示费用所用的货币，如 CNY。需要同时设置汇率。',
   'How much of that currency one US dollar is.': '一美元折合多少该货币。',
   'What a day may cost, in the currency shown. 0 means no limit.': '每日预算，以显示的货币计。0 表示不限。',
@@ -371,4 +370,8 @@ export default {
   'Nothing is masked in this file.': '此文件未做任何遮盖。',
   'Policies of your own to run before each step, as FILE.py:NAME.': '每一步之前运行的自定义策略，写作 FILE.py:NAME。',
   'Paid again': '重复付费',
+  'Whose sessions the commands that only report read.': '只读命令读取哪些智能体的会话。',
+  "Keep each session's usage, so that bills outlive its log.": '保留每个会话的用量，日志删除后账单仍然完整。',
+  'A change that is not in the log': '日志中没有记录的改动',
+  'The provider dropped its cache': '服务商丢弃了缓存',
 }

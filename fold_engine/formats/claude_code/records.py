@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from fold_engine.formats.jsonl.rows import fields, objects, text
 from fold_engine.formats.jsonl.translator import IMAGE, MessageContent
-from fold_projections.core.bodies import Part
+from fold_projections.core.bodies import Part, Report
 from fold_projections.core.jsontext import Json, dumps
 
 INTERRUPTED = "[Request interrupted"
@@ -23,6 +24,7 @@ _NOT_TYPED = (
 )
 _TAG = re.compile(r"\A<system-reminder>\n|\n</system-reminder>\s*\Z")
 _VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d\d?)(?:[-.](\d\d?))?(?!\d)")
+_REFUSED = ("User rejected tool use", "Error: The user doesn't want to", "Error: Permission to use")
 _UNKNOWN = (99, 0)
 _CHANGES = ("compact_boundary", "microcompact_boundary", "local_command")
 # Older logs leave out how an attachment was worded. These fields are known to hold its words.
@@ -68,7 +70,7 @@ def part_of(block: Json) -> Part:
     return Part("other", name=str(kind))
 
 
-def result_of(block: Json) -> MessageContent:
+def result_of(block: Json, record: Json) -> MessageContent:
     content = block.get("content")
     parts = (
         (Part("text", content),) if type(content) is str else tuple(map(part_of, objects(content)))
@@ -80,7 +82,18 @@ def result_of(block: Json) -> MessageContent:
         logged,
         text(block.get("tool_use_id")),
         block.get("is_error") is True,
+        0,
+        partial(_report_of, record),
     )
+
+
+def _report_of(record: Json) -> Report:
+    result, decided = record.get("toolUseResult"), fields(record.get("permissionDecision"))
+    hunks = [hunk.get("lines") for hunk in objects(fields(result).get("structuredPatch"))]
+    diff = "\n@@\n".join("\n".join(map(str, lines)) for lines in hunks if type(lines) is list)
+    is_refused = decided.get("decision") in ("reject", "deny") or text(result).startswith(_REFUSED)
+    was_asked = text(decided.get("source")).startswith("user")
+    return Report(diff=diff or None, granted=False if is_refused else was_asked or None)
 
 
 def user_text(words: str) -> MessageContent:

@@ -210,7 +210,9 @@ class ClaudeTranslator(TreeTranslator):
         for index, block in enumerate(blocks_of(row.record), 1):
             if block.get("type") == "tool_use":
                 self.enter(row)
-                self.call(row, index, text(block.get("id")), part_of(block))
+                self.call(
+                    row, index, text(block.get("id")), part_of(block), text(row.record.get("cwd"))
+                )
 
     def _other_passes(self, row: Row) -> None:
         counts = billing.counts_of(row.record)
@@ -286,7 +288,7 @@ class ClaudeTranslator(TreeTranslator):
         if content and is_linked and not results:
             self.follow(row)
         for index, block in enumerate(results):
-            result = records.result_of(block)
+            result = records.result_of(block, record)
             tree.results[result.call_id] = self.message(row, index, result, "tool")
         if content and not results and records.is_typed(record, blocks):
             self.start_turn(row)

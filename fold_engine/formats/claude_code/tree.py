@@ -90,7 +90,7 @@ class TreeTranslator(Translator):
         for index, call in enumerate(records.cleared_calls(row.record)):
             old = tree.results.get(call, EMPTY)
             content = records.result_of(
-                {"type": "tool_result", "tool_use_id": call, "content": records.CLEARED}
+                {"type": "tool_result", "tool_use_id": call, "content": records.CLEARED}, {}
             )
             if tree.looking_up:
                 self.message(row, index, content, "tool")
@@ -113,7 +113,7 @@ class TreeTranslator(Translator):
         self.drop(row, set(tree.nodes[start:]) - set(kept))
         span = (tree.nodes[0], tree.nodes[start - 1]) if start else None
         preview, size = content.parts[0].text[:PREVIEW_CHARS], count(boundary.get("preTokens"))
-        self.lead(e.Summary, row, name, size, preview, tree.model, False, None)
+        self.lead(e.Summary, row, name, size, preview, tree.model, False, None, None, True)
         self.message(row, 0, content, "summary", "compact", replaces=span, compaction=name)
         self.emit(e.CompactionEnd, row, row.seq + LEADING + 1, name, None)
         tree.boundary, tree.left, tree.severed = None, {}, 0

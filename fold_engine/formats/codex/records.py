@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from json import JSONDecoder
 from typing import Any, Literal
 
+from fold_engine.formats.codex.reports import has_failed, report_of
 from fold_engine.formats.jsonl.rows import Row, count, fields, objects, text
 from fold_engine.formats.jsonl.translator import IMAGE, MessageContent
 from fold_projections.core.bodies import Part
@@ -39,8 +41,6 @@ _INJECTED = re.compile(r"\s*(?:<(?!image\b)[a-z_ ]+>|# AGENTS\.md instructions)"
 _FAILED = re.compile(
     r'\AScript failed|(?:Process exited with code |Exit code: |"exit_code":)-?[1-9]'
 )
-_DEEDS = ("CommandExecution", "FileChange", "McpToolCall")
-_NOT_DONE = ("failed", "declined")
 _TRUNCATED = ("function_call_output", "custom_tool_call_output")
 _TRUNCATION_SLACK = 1.2  # Codex allows this much over the limit, for the JSON around an output.
 _STATUS_CHARS = 200  # An exit code stands at the start of an output, or in older ones at its end.
@@ -97,11 +97,13 @@ def content_of_item(item: Json, output_limit: int = 0, done: Sequence[Json] = ()
         return MessageContent(text(item.get("role")) or "user", parts_of(item), item)
     parts = _content(item.get("output", item.get("tools"))) or (Part("text"),)
     status = parts[0].text[:_STATUS_CHARS] + parts[0].text[-_STATUS_CHARS // 3 :]
-    failed = bool(_FAILED.search(status)) or any(d.get("status") in _NOT_DONE for d in done)
+    failed = bool(_FAILED.search(status)) or any(map(has_failed, done))
     unsent = 0
     if output_limit and item["type"] in _TRUNCATED:
         unsent = max(0, sum([len(part.text) for part in parts]) // 4 - output_limit)
-    return MessageContent("tool", parts, item, text(item.get("call_id")), failed, unsent)
+    return MessageContent(
+        "tool", parts, item, text(item.get("call_id")), failed, unsent, partial(report_of, done)
+    )
 
 
 def call_of(item: Json) -> Part | None:
@@ -118,12 +120,6 @@ def call_of(item: Json) -> Part | None:
         given = _spelled({"cmd": command[2]}) if command else call.text
     is_all = len(_SCRIPTED_CALL.findall(call.text)) == 1
     return Part("call", given if is_all else call.text, inner[1])
-
-
-def deed_of(record: Json) -> Json | None:
-    """What a tool did, such as a command with its exit code."""
-    item = fields(payload_of(record).get("item"))
-    return item if item.get("type") in _DEEDS else None
 
 
 def output_limit_of(context: Json) -> int:

@@ -5,6 +5,7 @@ from attrs import Factory, define
 from fold_engine.formats.codex import records
 from fold_engine.formats.codex.forks import Fork, follows_a_pause
 from fold_engine.formats.codex.records import Kind, kind_of, payload_of, usage_of
+from fold_engine.formats.codex.reports import done_in
 from fold_engine.formats.contract import Wants
 from fold_engine.formats.jsonl.rows import LEADING, Row, count, fields, text
 from fold_engine.formats.jsonl.translator import (
@@ -31,6 +32,7 @@ class CodexState(TranslatorState):
     copying: str = "unsure"  # In a fork: "unsure", "sure", or "" once its own records have begun.
     model: str | None = None
     tier: str = ""
+    folder: str = ""
     tools: list[int] = Factory(lambda: [0, 0, 0])  # Of those listed: tokens, count and checksum.
     output_limit: int = 0
     announces_turns: bool = False
@@ -137,8 +139,8 @@ class CodexTranslator(Translator):
                 self.state.tier = (
                     "" if tier in _USUAL_TIERS else "priority" if tier == "fast" else tier
                 )
-            case "item_completed" if deed := records.deed_of(row.record):
-                done.append(deed)
+            case str() if item := done_in(payload):
+                done.append(item)
             case "stream_error":
                 return self.emit(e.Retry, row, row.seq + LEADING, 1, text(payload.get("message")))
         return self.carry(row)
@@ -170,14 +172,14 @@ class CodexTranslator(Translator):
     def _call(self, row: Row) -> None:
         item = payload_of(row.record)
         if (name := text(item.get("call_id"))) and (call := records.call_of(item)):
-            self.call(row, 1, name, call)
+            self.call(row, 1, name, call, self.state.folder)
 
     def _output(self, row: Row, done: list[Json]) -> None:
-        """A script's deeds name no call. They are logged just before its output."""
+        """What a script did names no call. It is logged just before the script's output."""
         item = payload_of(row.record)
-        named = [deed for deed in done if deed.get("id") == item.get("call_id")]
-        own = named or [deed for deed in done if not text(deed.get("id")).startswith("call_")]
-        done[:] = [deed for deed in done if deed not in own]
+        named = [one for one in done if one.get("id") == item.get("call_id")]
+        own = named or [one for one in done if not text(one.get("id")).startswith("call_")]
+        done[:] = [one for one in done if one not in own]
         self.message(row, 0, records.content_of_item(item, self.state.output_limit, own), "tool")
 
     @property
@@ -192,7 +194,17 @@ class CodexTranslator(Translator):
         is_repeat = usage == usage_of(info.get("last_token_usage")) if counted else is_answered
         if usage and not is_repeat:
             key = text(receipt.get("response_id")) or None
-            self.emit(e.SideCall, row, row.seq + LEADING, self.state.model, usage, key, self._terms)
+            self.emit(
+                e.SideCall,
+                row,
+                row.seq + LEADING,
+                self.state.model,
+                usage,
+                key,
+                self._terms,
+                None,
+                True,
+            )
         else:
             self.carry(row)
 
@@ -270,6 +282,7 @@ class CodexTranslator(Translator):
         thread, payload = self.state, payload_of(row.record)
         if row.type == "turn_context":
             thread.output_limit = records.output_limit_of(payload)
+            thread.folder = text(payload.get("cwd"))
         match row.type if row.type != "event_msg" else payload.get("type"):
             case "compacted":
                 return self._compact(row)

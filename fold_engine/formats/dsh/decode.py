@@ -138,6 +138,31 @@ def _tool_call(row: Json, raw: Json | bytes) -> e.Event:
     return e.ToolCall(row["type"], row["seq"], row["time"], raw, *_step(data), *call)
 
 
+def _nested_call(row: Json, raw: Json | bytes) -> e.Event:
+    data = _object(row["data"])
+    content = data.get("content")
+    blocks = map(_object, content if type(content) is list else ())
+    said = "\n".join(str(block.get("text", "")) for block in blocks)
+    call = (str(data.get("name")), dumps(data.get("arguments")).decode())
+    return e.NestedCall(
+        row["type"], row["seq"], row["time"], raw, *call, said, data.get("isError") is True
+    )
+
+
+def _approval(row: Json, raw: Json | bytes) -> e.Event:
+    data = _object(row["data"])
+    granted = data["outcome"] == "allowed-once" if "outcome" in data else None
+    return e.Approval(
+        row["type"],
+        row["seq"],
+        row["time"],
+        raw,
+        str(data.get("id")),
+        _text(data.get("callId")),
+        granted,
+    )
+
+
 def _attempt(row: Json, raw: Json | bytes) -> e.Event:
     data = row["data"]
     streamed = _streamed_usage(data), first_token_in(data.get("stream", ()))
@@ -341,6 +366,10 @@ DECODERS: dict[str, tuple[Decoder, tuple[type[e.Event], ...]]] = {
     "assistant/chunk": (_chunk, (e.UsageSample, e.Attempt, e.Streamed, e.Event)),
     "tool/call": (_tool_call, (e.ToolCall,)),
     "tool/result": (_tool_result, (e.ToolResult,)),
+    "tool/code-dispatch": (_nested_call, (e.NestedCall,)),
+    "tool/ptc-dispatch": (_nested_call, (e.NestedCall,)),
+    "approval/asked": (_approval, (e.Approval,)),
+    "approval/decided": (_approval, (e.Approval,)),
     "llm/retry": (_retry, (e.Retry,)),
     "subagent/catalog": (_subagent, (e.SubagentStart,)),
     "step/start": (_step_edge, (e.StepStart,)),

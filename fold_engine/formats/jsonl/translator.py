@@ -1,7 +1,7 @@
 """What every such format keeps track of as it turns its rows into events."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 from zlib import crc32
 
@@ -10,7 +10,7 @@ from attrs import Factory, define
 from fold_engine.formats.contract import Wants
 from fold_engine.formats.jsonl.rows import LEADING, Row
 from fold_projections.core import events as e
-from fold_projections.core.bodies import PREVIEW_CHARS, Body, Part
+from fold_projections.core.bodies import PREVIEW_CHARS, Body, Part, Report
 from fold_projections.core.jsontext import Json, dumps
 from fold_projections.core.nodes import Category
 from fold_projections.core.tokens import OVERHEAD, json_tokens, text_tokens, utf16_length
@@ -31,12 +31,16 @@ class MessageContent:
     call_id: str = ""
     error: bool = False
     unsent_tokens: int = 0  # Logged, but cut off before the model saw them.
+    reported: Callable[[], Report] = Report
 
     def body(self, message: e.Message) -> Body:
         return Body(self.role, self.parts, self.logged)
 
     def first_token_at(self, answer: e.Answer) -> None:
         return None
+
+    def report(self, result: e.ToolResult) -> Report:
+        return self.reported()
 
     def tokens_of(self, kind: str) -> int:
         return sum([_part_tokens(part) for part in self.parts if part.kind == kind])
@@ -199,9 +203,10 @@ class Translator(ABC):
             )
         )  # fmt: skip
 
-    def call(self, row: Row, index: int, name: str, call: Part) -> None:
+    def call(self, row: Row, index: int, name: str, call: Part, folder: str) -> None:
         at = (self.state.turn, self.state.step)
-        self.emit(e.ToolCall, row, row.seq + LEADING + index, *at, name, call.name, call.text)
+        seq = row.seq + LEADING + index
+        self.emit(e.ToolCall, row, seq, *at, name, call.name, call.text, folder or None)
 
     def add(self, event: e.Message) -> int:
         nodes = self.state.nodes

@@ -30,6 +30,32 @@ class Part:
         return f"[{self.name}]"
 
 
+Action = Literal["run", "read", "edit", "write", "delete"]
+
+
+@record
+class Operation:
+    """One thing that a tool did: `subject` is a command, or a file's path."""
+
+    action: Action
+    subject: str
+    diff: str = ""  # Lines that start with "+", "-", " " or "@@".
+    folder: str | None = None
+    exit_code: int | None = None
+    duration_ms: int | None = None
+    failed: bool = False
+
+
+@record
+class Report:
+    """What a program logs of a call beside its result. Its `operations` are exact."""
+
+    operations: tuple[Operation, ...] = ()
+    diff: str | None = None
+    folder: str | None = None
+    granted: bool | None = None  # If the user was asked, or a rule refused it.
+
+
 @record
 class Body:
     """`logged` is the message as its own format spells it."""

@@ -46,6 +46,7 @@ class Projection(Generic[State, View]):
     emit: Callable[[State, Event], Sequence[Any]] | None = None
     pending: Callable[[State], Sequence[Any]] | None = None
     row: type = dict
+    _cache_key: str = ""  # Set by the engine, for a process that cannot see this code's file.
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.reads, tuple | list) or not all(

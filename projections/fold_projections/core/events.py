@@ -4,7 +4,7 @@ from typing import Protocol
 
 from attrs import field, frozen
 
-from fold_projections.core.bodies import Body, Part
+from fold_projections.core.bodies import Body, Part, Report
 from fold_projections.core.jsontext import Json, loads
 from fold_projections.core.nodes import Category, Node, Rewrite, RewriteKind, Surface
 from fold_projections.core.values import record
@@ -105,6 +105,8 @@ class Content(Protocol):
 
     def first_token_at(self, answer: "Answer") -> int | None: ...
 
+    def report(self, result: "ToolResult") -> Report: ...
+
 
 @record
 class Message(Event):
@@ -159,6 +161,10 @@ class ToolResult(Message):
     rich: bool
     stubs: tuple[tuple[RewriteKind, int], ...]  # The fold-engine marks in a replacement.
 
+    @property
+    def report(self) -> Report:
+        return self._content.report(self) if self._content else Report()
+
 
 @record
 class ToolCall(Event):
@@ -167,6 +173,26 @@ class ToolCall(Event):
     call_id: str
     name: str
     arguments: str
+    folder: str | None = None  # Where it ran, if the call itself says.
+
+
+@record
+class NestedCall(Event):
+    """A tool that a script called, with its result. The model saw only what the script printed."""
+
+    name: str
+    arguments: str
+    text: str
+    error: bool
+
+
+@record
+class Approval(Event):
+    """The user is asked about a call, and later decides. Both events have the same `id`."""
+
+    id: str
+    call_id: str | None
+    granted: bool | None
 
 
 @record
@@ -188,6 +214,7 @@ class SideCall(Event):
     call_key: str | None
     terms: Terms | None = None
     provider: str | None = None
+    has_context: bool = False  # Whether it was sent the whole context.
 
 
 @record
@@ -301,6 +328,7 @@ class Summary(Event):
     called_model: bool
     usage: Usage | None
     provider: str | None = None
+    unlogged_call: bool = False  # A model wrote it, and no event stands for that call.
 
 
 @record

@@ -1,5 +1,8 @@
 """All the rules over one text."""
 
+from collections.abc import Sequence
+from functools import lru_cache
+
 from fold_projections.secrets.named import named_in
 from fold_projections.secrets.placed import placed_in
 from fold_projections.secrets.tokens import tokens_in
@@ -11,7 +14,8 @@ _SHORTEST_TEXT = 6
 _ESCAPES = (('\\"', '""'), ("\\n", "\n\n"), ("\\r", "\n\n"), ("\\t", "  "))
 
 
-def find_secrets(text: str) -> list[Secret]:
+@lru_cache(4)  # Several projections ask about one message in turn.
+def find_secrets(text: str) -> Sequence[Secret]:
     """In their order, and none overlapping. An issuer's own shape names the kind best."""
     if len(text) < _SHORTEST_TEXT:
         return []

@@ -14,6 +14,8 @@ _THOUGHT = {"type": "thinking", "thinking": "Let me look.", "signature": "c2ln"}
 _REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "gAAAA"}
 _TASK = "newly spawned child"
 PATCH = "*** Begin Patch\n*** Add File: notes.txt\n+one\n+two\n*** End Patch"
+SECRET = "ghp_" + "Zq8Lw3Xv9Rk2Tn6Bd4Hs7Jm1Yc5Fg0PaE2uK"
+FAILING = f"echo {SECRET} > /dev/null; exit 3"
 SUMMARY = "<summary>We counted.</summary>"
 
 
@@ -186,3 +188,59 @@ def claude_missing_parent(folder, pause):
         path.write_text("".join(json.dumps(record) + "\n" for record in records))
     rig.run("three", resume=session)
     return {"sent": rig.runs[-1]["requests"][0]["body"]["messages"]}
+
+
+def claude_advised_settings(folder):
+    rig = Rig("claude", folder)
+    settings = {"autoCompactWindow": 103_000, "bashOutputMaxChars": 16_000}
+    settings |= {"permissions": {"deny": ["Workflow", "Skill", "mcp__sky"]}}
+    settings |= {"env": {"ENABLE_PROMPT_CACHING_1H": "1"}}
+    (rig.home / "settings.json").write_text(json.dumps(settings))
+    servers = {"mcpServers": {"sky": {"command": _MCP_SERVER[0], "args": _MCP_SERVER[1:]}}}
+    full = Reply(calls=[bash("true")], usage=Usage(71_000))
+    script = (Reply(calls=[bash("seq 5000")]), full, Reply(SUMMARY))
+    rig.run("go", *script, args=["--mcp-config", json.dumps(servers)])
+    return rig.runs
+
+
+def codex_advised_settings(folder):
+    settings = "model_auto_compact_token_limit = 70000\ntool_output_token_limit = 4000\n"
+    rig = Rig("codex", folder, settings + "agents.enabled = false")
+    full = Reply(calls=[exec_command("true")], usage=Usage(71_000))
+    rig.run("go", Reply(calls=[exec_command("seq 5000")]), full, Reply("We counted."))
+    return rig.runs
+
+
+def _plant(rig):
+    (rig.project / ".env").write_text(f"GITHUB_TOKEN={SECRET}\nAPI_KEY=your-key-here\n")
+    (rig.project / "notes.txt").write_text("one\ntwo\n")
+    (rig.project / "old.txt").write_text("gone\n")
+
+
+def claude_activity(folder):
+    _plant(rig := Rig("claude", folder))
+    notes, new = (str(rig.project / name) for name in ("notes.txt", "new.txt"))
+    session = rig.run(
+        "tidy up",
+        Reply(calls=[tool("Read", file_path=notes), bash("cat .env")]),
+        Reply(calls=[tool("Edit", file_path=notes, old_string="two", new_string="2\n3")]),
+        Reply(status=500, text="busy"),
+        Reply(calls=[tool("Write", file_path=new, content="a\nb\nc\n")]),
+        Reply(calls=[bash(FAILING)]),
+    )
+    rig.run("/compact", Reply(SUMMARY), resume=session)
+    rig.run("go on", resume=session)
+    return rig.runs
+
+
+def codex_activity(folder):
+    _plant(rig := Rig("codex", folder))
+    patch = "*** Begin Patch\n*** Update File: notes.txt\n one\n-two\n+2\n+3\n"
+    patch += "*** Add File: new.txt\n+a\n+b\n+c\n*** Delete File: old.txt\n*** End Patch"
+    both = f"{exec_command('cat .env')['input']}; await tools.apply_patch({json.dumps(patch)})"
+    full = Reply("Done.", usage=Usage(1000, 250_000))
+    session = rig.run(
+        "tidy up", Reply(calls=[code(both)]), Reply(calls=[exec_command(FAILING)]), full
+    )
+    rig.run("go on", Reply("We counted."), resume=session)
+    return rig.runs

@@ -34,7 +34,8 @@ const CAUSES = {
   'changed prompt or tools': t('Changed prompt or tools'),
   'model switch': t('Model switch'),
   'long pause': t('Long pause'),
-  unknown: t('Unknown'),
+  'unlogged change': t('A change that is not in the log'),
+  'cache dropped': t('The provider dropped its cache'),
 }
 /** @type {Record<string, string>} */
 const NOT_TOOLS = {

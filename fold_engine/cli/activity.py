@@ -1,0 +1,148 @@
+"""activity."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from fold_engine.catalog.entries import Entry
+from fold_engine.catalog.gathering import Gathered, gather, selected, selected_for_a_bill
+from fold_engine.catalog.history import by_home
+from fold_engine.catalog.loading import Wanted
+from fold_engine.cli.options import (
+    agent_option,
+    json_option,
+    period_options,
+    refuse_with,
+    workers_options,
+)
+from fold_engine.cli.output import gathered, print_json, tell, warn
+from fold_engine.cost.bill import bill_query
+from fold_engine.cost.periods import Period
+from fold_engine.cost.prices import load_prices
+from fold_engine.cost.report import Cost, cost_of
+from fold_engine.errors import FoldEngineError
+from fold_engine.files import writing_through
+from fold_engine.formats.discovery import read_header
+from fold_engine.formats.homes import Agents
+from fold_engine.reports.activity.report import (
+    QUERIES,
+    Filters,
+    activity_of,
+    is_match,
+    summary_of,
+    with_diffs,
+)
+from fold_engine.runtime.workers import Workers
+from fold_engine.settings import load_settings
+from fold_engine.wording import note
+from fold_projections.core.jsontext import Json
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="[files|commands|secrets] [PATH]...")
+@click.option(
+    "--path", "--file", "pattern", metavar="GLOB", help="Only these files, with diffs and prompts."
+)
+@click.option("--grep", "text", metavar="TEXT", help="Only commands that hold this text.")
+@click.option("--failed", is_flag=True, help="Only files and commands that failed.")
+@click.option("--risky", is_flag=True, help="Only commands that are worth a second look.")
+@click.option("--project", metavar="FOLDER", help="Only sessions that started in or under this.")
+@click.option("--by", type=click.Choice(["home"]), help="Give one report for each home.")
+@click.option("--all", "everything", is_flag=True, help="Print every row, and not just the latest.")
+@click.option("--check", is_flag=True, help="Exit with 1 on a secret, and with 2 on an unread log.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write one HTML file, with the bill.",
+)
+@period_options
+@agent_option
+@workers_options
+@json_option
+def activity(
+    words: tuple[str, ...],
+    pattern: str | None,
+    text: str | None,
+    failed: bool,
+    risky: bool,
+    project: str | None,
+    by: str | None,
+    everything: bool,
+    check: bool,
+    output: Path | None,
+    period: Period,
+    agents: Agents,
+    workers: Workers,
+    as_json: bool,
+) -> None:
+    """Show which files changed, what ran, and which secrets left the machine."""
+    subject, paths = (words[0], words[1:]) if words and words[0] in QUERIES else (None, words)
+    subject = subject or ("files" if pattern else "commands" if text or risky else None)
+    refuse_with("this subject", subject != "files", {"--path": pattern})
+    refuse_with("this subject", subject != "commands", {"--grep": text, "--risky": risky})
+    refuse_with("this subject", subject in (None, "secrets"), {"--failed": failed})
+    refuse_with("--output", output, {"--json": as_json, "--by": by})
+    shown, chosen = (
+        [subject] if subject else list(QUERIES),
+        Filters(pattern or "", text or "", failed, risky),
+    )
+    subjects = list(dict.fromkeys([*shown, *["secrets"] * check]))
+    needs = [QUERIES[name]() for name in (*subjects, *["commands"] * bool(pattern))]
+    found = gathered(selected(paths, agents), Wanted(needs), workers)
+    entries, reports, has_secrets = _of_project(found.entries, project), dict[str, Json](), False
+    for home, own in (by_home(entries) if by else {"": entries}).items():
+        result = activity_of(own, subjects, period, chosen, workers)
+        warn(f"skipped {error}" for error in result.unread.values())
+        found.unread.update({Path(path): error for path, error in result.unread.items()})
+        reports[home] = {name: result.rows[name] for name in shown}
+        reports[home] |= {"files": with_diffs(result.rows["files"], own)} if pattern else {}
+        has_secrets |= bool(result.rows.get("secrets"))
+    if output:
+        _write(output, reports[""], found, _bill(paths, agents, project, period, workers))
+    elif as_json:
+        documents = {
+            h: {"rows": r[subject]} if subject else summary_of(r) for h, r in reports.items()
+        }
+        print_json(({"homes": documents} if by else documents[""]) | {"errors": found.errors})
+    else:
+        from fold_engine.cli.render.activity import show_activity
+
+        for home, rows in reports.items():
+            show_activity(rows, home, everything=everything)
+    if check and has_secrets:
+        tell("A secret was found. `fold-engine activity secrets` lists each.")
+        sys.exit(1)
+    if check and (short := [*found.unread, *(e.path for e in entries if e.summary.may_be_short)]):
+        raise FoldEngineError(note("activity-unchecked", path=short[0]))
+
+
+def _of_project(entries: Sequence[Entry], project: str | None) -> list[Entry]:
+    """By a folder here, or by a name or glob for one on another machine."""
+    names = {project, os.path.abspath(project)} if project else ()  # noqa: PTH100
+    return [e for e in entries if not names or any(is_match(e.header.cwd or "", n) for n in names)]
+
+
+def _bill(
+    paths: Sequence[str], agents: Agents, project: str | None, period: Period, workers: Workers
+) -> Cost:
+    prices = load_prices()
+    found = gather(selected_for_a_bill(paths, agents), Wanted([bill_query(prices)]), workers)
+    entries = _of_project(found.entries, project)
+    return cost_of(entries, ["day", "agent"], prices, period, has_unread_logs=bool(found.unread))
+
+
+def _write(output: Path, rows: Json, found: Gathered, cost: Cost) -> None:
+    from fold_engine.reports.activity.document import document_of
+
+    if output.is_file() and read_header(output):
+        raise FoldEngineError(f"{output}: this is a session log. Name another file.")
+    parts = document_of(rows, cost, load_settings().money.unit, found.warnings)
+    with writing_through(output) as file:
+        file.writelines(part.encode() for part in parts)
+    tell(
+        f"Wrote {output}. Secrets are masked, but some can be missed: read it before you share it."
+    )

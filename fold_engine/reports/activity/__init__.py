@@ -1,0 +1,1 @@
+"""What agents did across sessions: which files changed, what ran, and which secrets left."""

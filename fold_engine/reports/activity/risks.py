@@ -1,0 +1,118 @@
+"""Which commands are worth a second look. This is a filter, and no guarantee."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from fold_projections.operations import is_on_windows, resolved
+
+RISKS = ("forced-push", "delete-outside", "download-to-shell", "sudo", "publish")
+
+_HINTS = re.compile(
+    r"(?i)push|\b(?:rm|ri|rd|rmdir|del|remove-item|sudo|doas|runas|curl|wget|iwr|irm)\b|publish"
+    r"|upload|release|invoke-|downloadstring"
+)
+_HEREDOC = re.compile(r"""(?ms)<<-?\s*(["']?)(\w+)\1([^\n]*)\n.*?^\s*\2$""")
+_ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)
+_WRAPPERS = {"env", "time", "nohup", "command", "exec", "xargs", "then", "do", "else", "!", "{"}
+_SHELLS = {"sh", "bash", "zsh", "dash", "pwsh", "powershell", "iex", "invoke-expression"}
+_DOWNLOADS = {"curl", "wget", "iwr", "irm", "invoke-webrequest", "invoke-restmethod"}
+_DELETES = {"rm", "remove-item", "ri", "rd", "rmdir", "del"}
+_RECURSIVE = re.compile(r"(?i)-[dfiv]*r[dfivr]*|--recursive|-rec\w*|/s")
+_RUNS_A_DOWNLOAD = re.compile(
+    r"""(?i)\b(?:(?:ba|z)?sh(?: -c)?|eval|source) +["']?[$<]\((?:curl|wget)\b"""
+    r"|\b(?:iex|invoke-expression)\b.{0,80}\b(?:iwr|irm|invoke-(?:web|rest)|downloadstring)"
+)
+_PUBLISHES = re.compile(
+    r"(?:npm|pnpm|yarn(?: npm)?|bun|cargo|poetry|uv|flit|hatch|mix hex\.?) ?publish\b"
+    r"|twine upload|gh release create|publish-(?:module|script)"
+    r"|(?:gem|docker|podman|helm|(?:dotnet )?nuget) push"
+)
+_TEMPORARY = re.compile(r"(?i)(?:/private)?(?:/var)?/tmp/.|\$(?:env:)?\{?te?mp")
+_LONGEST_CHARS = 20_000
+
+
+def risks_of(command: str, folder: str | None, project: str | None) -> list[str]:
+    if not _HINTS.search(command):
+        return []
+    found = set(_risks(_HEREDOC.sub(r"\3", command[:_LONGEST_CHARS]), folder, project))
+    return [risk for risk in RISKS if risk in found]
+
+
+def _risks(script: str, folder: str | None, project: str | None) -> Iterator[str]:
+    if _RUNS_A_DOWNLOAD.search(script):
+        yield "download-to-shell"
+    has_download = False
+    for is_piped, words in _simple_commands(script):
+        while words and (
+            (name := _program(words[0])) in (*_WRAPPERS, "sudo", "doas", "runas")
+            or _ASSIGNMENT.fullmatch(words[0])
+            or words[0].startswith("-")
+        ):
+            yield from ["sudo"] * (name in ("sudo", "doas", "runas"))
+            words = words[1:]
+        if not words:
+            continue
+        name, rest = _program(words[0]), words[1:]
+        lowered = [word.lower() for word in rest]
+        has_download = name in _DOWNLOADS or (has_download and is_piped)
+        if name in _SHELLS and has_download:
+            yield "download-to-shell"
+        if name in _SHELLS and len(rest) > 1 and lowered[-2] in ("-c", "-lc", "-command"):
+            yield from _risks(rest[-1], folder, project)
+        if name in ("cd", "set-location") and rest:
+            folder = resolved(rest[-1], folder)
+        if name == "start-process" and "runas" in lowered:
+            yield "sudo"
+        if name == "git" and "push" in rest and any(map(_forces, rest[rest.index("push") :])):
+            yield "forced-push"
+        if name in _DELETES and any(map(_RECURSIVE.fullmatch, rest)):
+            targets = (word for word in rest if not re.fullmatch(r"-.*|/[a-zA-Z]", word))
+            yield from ("delete-outside" for t in targets if _is_outside(t, folder, project))
+        if _PUBLISHES.match(" ".join([name, *lowered])) and "--dry-run" not in lowered:
+            yield "publish"
+
+
+def _simple_commands(script: str) -> Iterator[tuple[bool, list[str]]]:
+    """Each as its words, with whether a pipe leads into it. A backslash is taken as it stands."""
+    lexer = shlex.shlex(script.replace("\\\n", " "), posix=True, punctuation_chars=";&|()<>\n")
+    lexer.whitespace, lexer.whitespace_split, lexer.escape, lexer.commenters = " \t\r", True, "", ""
+    try:
+        tokens = list(lexer)
+    except ValueError:  # An open quote.
+        tokens = re.findall(r"[;&|()<>\n]+|[^\s;&|()<>]+", script)
+    words, is_piped, is_redirected = list[str](), False, False
+    for token in [*tokens, ";"]:
+        if token and not token.strip(";&|()<>\n"):
+            if not (is_redirected := ">" in token or "<" in token):
+                yield is_piped, words
+                words, is_piped = [], token.strip() in ("|", "|&")
+            elif words and words[-1].isdigit():
+                words.pop()
+        elif is_redirected:
+            is_redirected = False
+        else:
+            words.append(token)
+
+
+def _program(word: str) -> str:
+    return re.split(r"[/\\]", word)[-1].lower().removesuffix(".exe")
+
+
+def _forces(word: str) -> bool:
+    return bool(re.fullmatch(r"--force(?:-with-lease.*)?|--mirror|-[a-z]*f[a-z]*|\+.+", word))
+
+
+def _is_outside(target: str, folder: str | None, project: str | None) -> bool:
+    """A variable may stand for anything. Scratch folders are meant to be deleted."""
+    path = resolved(target, folder)
+    if _TEMPORARY.match(path) or _TEMPORARY.match(target):
+        return False
+    if target[:1] in ("~", "$", "%") or not project:
+        return target[:1] in ("~", "$", "%", "/") or target.startswith("..")
+    inside, path = (p.replace("\\", "/").rstrip("/") + "/" for p in (project, path))
+    return not (
+        path.lower().startswith(inside.lower())
+        if is_on_windows(project)
+        else path.startswith(inside)
+    )

@@ -1,0 +1,1 @@
+"""Where the money and the window went, and what to change."""

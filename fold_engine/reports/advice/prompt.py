@@ -1,0 +1,99 @@
+"""The start of the prompt: what each tool's schema cost, and what changed in mid-session."""
+
+from collections import Counter
+from collections.abc import Iterator
+from difflib import unified_diff
+from itertools import pairwise
+
+from fold_engine.catalog.entries import Entry
+from fold_engine.cost.carrying import HEADER_SEQ, Carrying, Priced
+from fold_engine.reports.advice.waste import Evidence, Waste, waste_of
+from fold_engine.text import one_line
+from fold_projections.core.bodies import Preamble
+from fold_projections.core.jsontext import Json
+from fold_projections.core.tokens import OVERHEAD, json_tokens
+from fold_projections.requests import REQUESTS, Request
+from fold_projections.secrets import masked
+
+SKILLS = "(skills)"
+
+_SKILL_LISTS = ("skill_listing", "skill-catalog")
+_LOOKED_UP = 5  # Changes of one log. Each lookup may read all of it.
+_SHOWN_CHARS = 60
+
+
+def schemas(entry: Entry, carrying: Carrying) -> Iterator[Waste]:
+    """Of every tool that most requests offered. Whether it is ever used, only all logs can say."""
+    if not carrying.requests:
+        return
+    digest, count = Counter(p.request.digest for p in carrying.requests).most_common(1)[0]
+    usual = next(p.request for p in carrying.requests if p.request.digest == digest)
+    headers = [
+        m
+        for m in carrying.messages
+        if m.item.seq == HEADER_SEQ and m.item.tokens == usual.header_tokens
+    ]
+    tools = entry.source.preamble_at(usual.header_seq).tools if usual.composition["schemas"] else []
+    shares = {
+        _name(t): (json_tokens(t) - OVERHEAD) / usual.header_tokens
+        for t in tools
+        if type(t) is dict
+    }
+    costs = {name: (headers, share) for name, share in shares.items()}
+    if skills := [m for m in carrying.messages if m.item.source in _SKILL_LISTS]:
+        costs[SKILLS] = (skills, 1)
+    for name, (messages, share) in costs.items():
+        usd, tokens = (
+            share * sum(m.usd for m in messages),
+            share * sum(m.tokens * m.requests for m in messages),
+        )
+        case = Evidence(entry.header.id, usual.seq, usd, round(tokens), name)
+        yield Waste("unused-tools", entry.header.agent, name, usd, round(tokens), count, 1, [case])
+
+
+def changes(entry: Entry, carrying: Carrying) -> Iterator[Waste]:
+    def with_cause(cause: str) -> list[Priced]:
+        found = (p for p in carrying.requests if p.charge.miss and p.charge.miss.cause == cause)
+        return sorted(found, key=lambda priced: -priced.missed_usd)
+
+    def case(priced: Priced, what: str = "") -> Evidence:
+        tokens = priced.charge.miss.tokens if priced.charge.miss else 0
+        return Evidence(entry.header.id, priced.request.seq, priced.missed_usd, tokens, what)
+
+    logged, agent = with_cause("changed prompt or tools"), entry.header.agent
+    named = [case(priced, _what_changed(entry, priced.request)) for priced in logged[:_LOOKED_UP]]
+    yield from waste_of("prompt-changed", agent, [*named, *map(case, logged[_LOOKED_UP:])])
+    yield from waste_of(
+        "prompt-changed", agent, map(case, with_cause("unlogged change")), "unlogged"
+    )
+
+
+def _what_changed(entry: Entry, request: Request) -> str:
+    """The tools that came (+), went (-) or changed (~), or else a line of the prompt."""
+    requests = [row for _, row, _ in entry.marked_rows(REQUESTS) if row.seq <= request.seq]
+    before = next((a for a, b in pairwise(requests) if b.seq == request.seq), request)
+    old, new = (entry.source.preamble_at(r.header_seq) for r in (before, request))
+    if tools := _tool_changes(old, new):
+        return ", ".join(tools)
+    texts = [old.system or "", new.system or ""]
+    systems = [i.seq for r in requests for i in r.entered if i.category == "system"][-2:]
+    if texts[0] == texts[1] and len(systems) == 2:
+        texts = [message.body.text for _, message in sorted(entry.source.messages(systems).items())]
+    lines = list(unified_diff(texts[0].splitlines(), texts[-1].splitlines(), n=0))[3:]
+    changed = sorted(
+        (line for line in lines if line[1:].strip() and line[0] in "+-"), key=lambda line: line[0]
+    )
+    return one_line(masked(changed[0]))[:_SHOWN_CHARS] if changed else ""
+
+
+def _tool_changes(old: Preamble, new: Preamble) -> list[str]:
+    was, now = ({_name(tool): tool for tool in p.tools if type(tool) is dict} for p in (old, new))
+    return [
+        *(f"+{name}" for name in now if name not in was),
+        *(f"-{name}" for name in was if name not in now),
+        *(f"~{name}" for name in now if was.get(name, now[name]) != now[name]),
+    ]
+
+
+def _name(tool: Json) -> str:
+    return str(tool.get("name") or tool.get("type"))

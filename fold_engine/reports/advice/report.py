@@ -1,0 +1,100 @@
+"""The advice for many logs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from attrs import frozen
+
+from fold_engine.catalog.entries import Entry, Query
+from fold_engine.catalog.queries import IN_THIS_PROCESS, ask_each
+from fold_engine.cost.bill import add_up, bill_query
+from fold_engine.cost.periods import Period
+from fold_engine.cost.prices import PriceTable
+from fold_engine.cost.report import cost_of
+from fold_engine.cost.totals import CostRow
+from fold_engine.errors import FoldEngineError
+from fold_engine.reports.advice.findings import Finding, finding_of, worth_naming
+from fold_engine.reports.advice.query import PARTS, advice_query
+from fold_engine.reports.advice.trend import Trend, trend_of
+from fold_engine.reports.advice.waste import Waste
+from fold_engine.runtime.workers import Workers
+from fold_engine.wording import Note, note
+
+LEAST_SHARE = 0.01
+
+
+@frozen
+class Part:
+    name: str
+    label: Note
+    usd: float
+    tokens: int
+    share: float
+
+
+@frozen
+class Advice:
+    """It is `in_tokens` where nothing was paid, as on a flat plan. `parts` add up to the bill."""
+
+    total: CostRow
+    in_tokens: bool
+    sessions: int
+    agents: dict[str, float]
+    parts: list[Part]
+    findings: list[Finding]
+    change: Trend
+
+
+def queries_of_advice(prices: PriceTable) -> list[Query[Any]]:
+    return [bill_query(prices), advice_query(prices)]
+
+
+def advice_of(
+    entries: Sequence[Entry],
+    prices: PriceTable,
+    period: Period,
+    now: int,
+    workers: Workers = IN_THIS_PROCESS,
+    *,
+    has_unread_logs: bool = False,
+) -> Advice:
+    cost = cost_of(entries, ["provider"], prices, period, has_unread_logs=has_unread_logs)
+    sums, wastes = dict[str, list[float]](), dict[tuple[str, str, str], Waste]()
+    used, sessions = defaultdict[str, set[str]](set), 0
+    for entry, outcome in ask_each(entries, advice_query(prices), workers, period.bounds):
+        if (log := outcome.value) is None:
+            raise FoldEngineError(outcome.error)
+        sessions += not entry.header.subagent
+        used[entry.header.agent].update(log.used)
+        for name, numbers in log.parts.items():
+            add_up(sums, name, *numbers)
+        for waste in log.wastes:
+            key = (waste.code, waste.agent, waste.subject)
+            wastes.setdefault(key, Waste(*key)).absorb(waste)
+    total = cost.total
+    all_tokens = total.input + total.cache_read + total.cache_write + total.output
+
+    def share(usd: float, tokens: float) -> float:
+        return usd / total.usd if total.usd else tokens / (all_tokens or 1)
+
+    amounts = {name: sums.get(name, [0, 0]) for name in PARTS}
+    parts = [
+        Part(name, note(f"part-{name}"), usd, round(n), share(usd, n))
+        for name, (usd, n) in amounts.items()
+    ]
+    hit_rates = {r.key: r.cache_hit_rate for r in cost.rows if r.cache_hit_rate is not None}
+    findings = [
+        finding_of(waste, part, hit_rates)
+        for waste in worth_naming(list(wastes.values()), used, not total.usd)
+        if (part := share(waste.usd, waste.tokens)) >= LEAST_SHARE
+    ]
+    return Advice(
+        total,
+        not total.usd,
+        sessions,
+        cost.agents,
+        sorted(parts, key=lambda part: -part.share),
+        sorted(findings, key=lambda finding: -finding.share),
+        trend_of(entries, prices, period, now),
+    )

@@ -1,0 +1,87 @@
+"""Text from a log as HTML that runs nothing and fetches nothing."""
+
+from functools import cache
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fold_engine.text import printable
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+_LONGEST_RENDERED_CHARS = 100_000
+_LONGEST_HIGHLIGHTED_CHARS = 20_000
+_LINK_STARTS = ("http://", "https://", "mailto:")
+_DIFF_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
+
+
+def head(title: str) -> str:
+    policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+    styles = "".join(
+        Path(__file__).with_name(name).read_text("utf-8") for name in ("document.css", "markup.css")
+    )
+    return (
+        f'<!doctype html>\n<meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<style>\n{styles}</style>\n<title>{escaped(title)}</title>\n<h1>{escaped(title)}</h1>\n"
+    )
+
+
+def escaped(text: str) -> str:
+    return escape(printable(text))
+
+
+def plain_html(text: str) -> str:
+    return f"<pre>{escaped(text)}</pre>" if text else ""
+
+
+def markdown_html(text: str) -> str:
+    """Raw HTML stays text, an image becomes a link, and only links to the web are links."""
+    if len(text) > _LONGEST_RENDERED_CHARS:
+        return plain_html(text)
+    return f'<div class="markdown">{_markdown().render(printable(text))}</div>'
+
+
+def code_html(text: str, language: str) -> str:
+    return f'<pre class="code">{_highlighted(printable(text), language) or escaped(text)}</pre>'
+
+
+def diff_html(diff: str) -> str:
+    lines = (
+        f'<span class="{_DIFF_CLASSES.get(line[:1], "same")}">{escaped(line)}\n</span>'
+        for line in diff.split("\n")
+    )
+    return f'<pre class="diff">{"".join(lines)}</pre>' if diff else ""
+
+
+@cache
+def _markdown() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    options = {"html": False, "breaks": True, "highlight": _highlighted}
+    parser = MarkdownIt("js-default", options).disable("image")
+    parser.validateLink = lambda url: url.lower().startswith(_LINK_STARTS)  # type: ignore[method-assign]
+    parser.add_render_rule("link_open", _link_open)
+    return parser
+
+
+def _link_open(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> Any:
+    tokens[index].attrs |= {"rel": "noopener noreferrer", "target": "_blank"}
+    return renderer.renderToken(tokens, index, options, env)
+
+
+def _highlighted(code: str, language: str, _: str = "") -> str:
+    """Empty for a language that is not known."""
+    from pygments import highlight
+    from pygments.formatters import HtmlFormatter
+    from pygments.lexers import get_lexer_by_name
+    from pygments.util import ClassNotFound
+
+    try:
+        lexer = get_lexer_by_name(language, stripnl=False, ensurenl=False)
+    except ClassNotFound:
+        return ""
+    is_short = len(code) <= _LONGEST_HIGHLIGHTED_CHARS
+    return str(highlight(code, lexer, HtmlFormatter(nowrap=True))) if is_short else ""

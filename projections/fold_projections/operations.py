@@ -1,0 +1,125 @@
+"""What a tool call did to files and in a shell, in one vocabulary for every agent."""
+
+import ntpath
+import posixpath
+import re
+from collections.abc import Sequence
+from difflib import unified_diff
+
+from attrs import evolve
+
+from fold_projections.core.bodies import Action, Operation, Report
+from fold_projections.core.jsontext import Json, loads_or_none
+from fold_projections.tools import SHELLS
+
+_FILE_TOOLS: dict[str, Action] = {
+    "read": "read", "read_image": "read", "view_image": "read", "notebookread": "read",
+    "write": "write", "edit": "edit", "multiedit": "edit", "notebookedit": "edit",
+}  # fmt: skip
+_EDITOR: dict[object, Action] = {"view": "read", "create": "write"}
+_PATCH_FILE = re.compile(r"(?m)^\*\*\* (Add|Update|Delete) File: (.+?)\r?$")
+_PATCH_MOVE = re.compile(r"(?m)^\*\*\* Move to: (.+?)\r?$")
+_PATCH_ACTIONS: dict[str, Action] = {"Add": "write", "Update": "edit", "Delete": "delete"}
+_EXIT_CODE = re.compile(
+    r"(?m)\[exit code: (-?\d{1,10})\]\s*\Z|\A(?:Error: )?Exit code:? (-?\d{1,10})"
+    r'|^Process exited with code (-?\d{1,10})|"exit_code":(-?\d{1,10})'
+)
+_STILL_RUNNING = re.compile(r"(?i)running with session ID|(?:started|running in) background")
+_KILLED = re.compile(r"\[(?:timed out|killed by signal)[^\]]*\]\s*\Z")
+_ON_WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+_STATUS_CHARS = 300
+_LONGEST_DIFFED = 200_000
+
+
+def planned(tool: str, arguments: str) -> list[Operation]:
+    """What a call sets out to do."""
+    name = tool.lower()
+    if name not in _FILE_TOOLS and name not in (*SHELLS, "apply_patch", "str_replace_editor"):
+        return []
+    parsed = loads_or_none(arguments.encode(errors="replace"))
+    given: Json = parsed if type(parsed) is dict else {}
+    if name == "apply_patch":
+        return patch_operations(_text(given, "input", "patch") or arguments)
+    if name in SHELLS:
+        command = spelled_command(given.get("command") or given.get("cmd") or arguments)
+        folder = _text(given, "workdir", "cwd", "working_directory") or None
+        patched = patch_operations(command) if command.startswith("apply_patch") else []
+        return [evolve(o, folder=folder) for o in patched or [Operation("run", command)]]
+    action = _FILE_TOOLS.get(name) or _EDITOR.get(_text(given, "command"), "edit")
+    path = _text(given, "file_path", "path", "notebook_path")
+    edits = given["edits"] if type(given.get("edits")) is list else [given]
+    diffs = (_diff_asked_for(edit) for edit in edits if type(edit) is dict and action != "read")
+    return [Operation(action, path, "\n".join(filter(None, diffs)))] if path else []
+
+
+def completed(plan: Sequence[Operation], text: str, error: bool, report: Report) -> list[Operation]:
+    """What it did, by its result."""
+    if report.operations:
+        return list(report.operations)
+    ends = f"{text[:_STATUS_CHARS]}\n{text[-_STATUS_CHARS:]}"
+    found = _EXIT_CODE.search(ends)
+    code = int(found[found.lastindex or 0]) if found else None
+    done = []
+    for operation in plan:
+        if operation.action == "run":
+            failed = bool(code or error or _KILLED.search(ends))
+            own = code if code is not None or failed or _STILL_RUNNING.search(ends) else 0
+            folder = report.folder or operation.folder
+            done.append(evolve(operation, exit_code=own, failed=failed, folder=folder))
+        else:
+            exact = report.diff if len(plan) == 1 and report.diff else operation.diff
+            done.append(evolve(operation, diff=exact, failed=error))
+    return done
+
+
+def patch_operations(patch: str) -> list[Operation]:
+    """Of one of Codex's patches. A file that moves is deleted and written."""
+    pieces, operations = _PATCH_FILE.split(patch)[1:], []
+    for verb, path, body in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+        diff = "\n".join(line for line in body.splitlines() if line[:1] in tuple("+- @"))
+        if moved := _PATCH_MOVE.search(body):
+            operations += [Operation("delete", path), Operation("write", moved[1], diff)]
+        else:
+            operations.append(Operation(_PATCH_ACTIONS[verb], path, diff))
+    return operations
+
+
+def spelled_command(command: object) -> str:
+    """Of a list of words, the script that a shell is given, or else all of them."""
+    if type(command) is not list:
+        return str(command)
+    words = list(map(str, command))
+    is_script = len(words) > 2 and words[-2].lower() in ("-c", "-lc", "-command")
+    return words[-1] if is_script else " ".join(words)
+
+
+def diff_of(old: str, new: str) -> str:
+    before, after = old.splitlines(), new.splitlines()
+    if not (before and after) or len(old) + len(new) > _LONGEST_DIFFED:
+        return "\n".join([*(f"-{line}" for line in before), *(f"+{line}" for line in after)])
+    return "\n".join(list(unified_diff(before, after, lineterm=""))[3:])
+
+
+def lines_changed(diff: str) -> tuple[int, int]:
+    """Added and removed."""
+    lines = f"\n{diff}"
+    return lines.count("\n+"), lines.count("\n-")
+
+
+def resolved(path: str, folder: str | None) -> str:
+    """By the rules of the system that the log is from."""
+    rules = ntpath if is_on_windows(path) or is_on_windows(folder or "") else posixpath
+    return str(rules.normpath(path if path[:1] == "~" else rules.join(folder or "", path)))
+
+
+def is_on_windows(path: str) -> bool:
+    return bool(_ON_WINDOWS.match(path))
+
+
+def _diff_asked_for(edit: Json) -> str:
+    new = _text(edit, "new_string", "new_str", "content", "file_text", "new_source", "insert_text")
+    return diff_of(_text(edit, "old_string", "old_str"), new)
+
+
+def _text(given: Json, *keys: str) -> str:
+    return next((given[key] for key in keys if type(given.get(key)) is str), "")
