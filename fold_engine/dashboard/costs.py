@@ -1,9 +1,8 @@
-"""Bills, savings and prices: of one session with its subagents, or of all."""
+"""Bills and savings: of one session with its subagents, or of all."""
 
 import asyncio
 from datetime import datetime
 
-from attrs import asdict, frozen
 from starlette.requests import Request
 
 from fold_engine.catalog.entries import Entry
@@ -12,26 +11,11 @@ from fold_engine.clock import now_ms
 from fold_engine.cost.budget import allowances
 from fold_engine.cost.periods import period_of
 from fold_engine.cost.prices import PriceTable
-from fold_engine.cost.prices.file import add_price, own_prices, remove_price, spelling
 from fold_engine.cost.report import BY_TOOL, bill_document, cost_of, grouping, tools_of
-from fold_engine.dashboard.web import apart, body_of, hub_of, json_route, session_of
+from fold_engine.dashboard.web import apart, hub_of, json_route, session_of
 from fold_engine.reports.savings import Saving, saving_query, total_of
 from fold_engine.runtime.codec import to_json
 from fold_projections.core.jsontext import Json
-
-
-@frozen
-class Spelled:
-    price: str
-
-
-@frozen
-class Price:
-    model: str
-    cache_hit: float
-    cache_miss: float
-    output: float
-    provider: str | None = None
 
 
 async def cost(request: Request) -> Json:
@@ -69,22 +53,6 @@ async def savings(request: Request) -> Json:
     return {**to_json(total), "summary": str(total.summary(unit))}
 
 
-async def price(request: Request) -> Json:
-    given = asdict(await body_of(request, Price))
-    entry = {"models": [given.pop("model")]} | {k: v for k, v in given.items() if v is not None}
-    await asyncio.to_thread(add_price, entry)
-    return {}
-
-
-async def prices(request: Request) -> Json:
-    return {"prices": list(map(spelling, own_prices()))}
-
-
-async def unprice(request: Request) -> Json:
-    await asyncio.to_thread(remove_price, (await body_of(request, Spelled)).price)
-    return {}
-
-
 async def entries_for(request: Request) -> list[Entry]:
     """Of all sessions, or of the one that the route names with its subagents."""
     hub = hub_of(request)
@@ -105,7 +73,4 @@ ROUTES = [
     json_route("GET", "/api/savings", savings),
     json_route("GET", "/api/sessions/{id}/cost", cost),
     json_route("GET", "/api/sessions/{id}/savings", savings),
-    json_route("GET", "/api/prices", prices),
-    json_route("POST", "/api/prices", price),
-    json_route("POST", "/api/prices/remove", unprice),
 ]

@@ -23,6 +23,7 @@ from fold_engine.dashboard import (
     details,
     feeds,
     memories,
+    prices,
     repairs,
     settings,
     transcripts,
@@ -35,7 +36,7 @@ from fold_engine.errors import FoldEngineError
 from fold_projections.core.jsontext import Json
 
 _STATIC = Path(__file__).with_name("static")
-_PARTS = (feeds, updates, details, transcripts, costs, repairs, controls, settings, memories)
+_PARTS = (feeds, updates, details, transcripts, costs, prices, repairs, controls, settings, memories)
 
 
 def application(hub: Hub, token: str, hosts: Sequence[str] = ()) -> Starlette:
