@@ -202,6 +202,10 @@ def test_what_is_risky(command, risk):
     assert risks_of(command, "/work", "/work") == [risk] * bool(risk)
 
 
+def test_a_command_that_runs_as_another_user_keeps_its_own_risk():
+    assert risks_of("sudo -u deploy npm publish", "/work", "/work") == ["sudo", "publish"]
+
+
 @pytest.mark.parametrize("path", corpus_cases("agents/expected.json"))
 def test_on_real_logs_patches_name_their_files_and_no_secret_is_a_false_alarm(path):
     found = rows("files", path.parent / "codex", "--path", "Cargo.toml")

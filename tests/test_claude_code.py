@@ -161,6 +161,29 @@ def test_what_the_program_writes_is_not_the_users():
     assert [node["category"] for node in nodes] == ["injected", "injected", "human", "assistant"]
 
 
+@pytest.mark.parametrize(
+    ("fields", "is_prompt"),
+    [
+        ({}, True),
+        ({"commandMode": "prompt"}, True),
+        ({"prompt": [{"type": "text", "text": "use tabs"}]}, True),
+        ({"commandMode": "task-notification"}, False),
+        ({"isMeta": True}, False),
+    ],
+)
+def test_a_message_typed_in_mid_turn_is_a_prompt(fields, is_prompt):
+    log = Claude()
+    log.user("go")
+    log.tools("output")
+    log.add("attachment", attachment={"type": "queued_command", "prompt": "use tabs"} | fields)
+    log.say("done")
+    path = log.write()
+    typed = [node.preview for node in fold_engine.context(path).nodes if node.category == "human"]
+    entries = run_json("transcript", path)["entries"]
+    assert typed == ["go", *["use tabs"] * is_prompt]
+    assert [entry["text"] for entry in entries if entry["kind"] == "prompt"] == typed
+
+
 def test_a_logged_prompt_snapshot_is_shown():
     log, tools = Claude(), [{"name": "Bash"}]
     log.add("attachment", attachment={"type": "prompt_snapshot", "systemPrompt": ["Be brief."]})

@@ -13,7 +13,7 @@ from fold_engine.audit import audit_log
 from fold_engine.formats import open_log
 from fold_engine.formats.contract import everything
 from fold_engine.formats.dsh.decode import messages_among
-from fold_engine.runtime.context import sent_messages
+from fold_engine.runtime.context import hidden_by, sent_messages
 from fold_engine.runtime.runner import Runner
 from tests.support import reference
 from tests.support.commands import attempt, corpus_cases, run, run_json
@@ -146,3 +146,13 @@ def test_a_case_has_its_right_values(path, tmp_path, monkeypatch):
         for key in place.split("."):
             value = value[int(key) if key.isdigit() else key]
         assert value == pytest.approx(expected), place
+
+
+@pytest.mark.parametrize(
+    "path", corpus_cases("agents/claude-code/**/fa812bfe-*.jsonl", "agents/codex/**/*019e5f73-*")
+)
+def test_all_that_a_real_compaction_hid_opens_as_the_ledger_lists_it(path):
+    (block,) = run_json("ledger", path)["blocks"]  # Also leaves snapshots to start in mid-log.
+    hidden = [node.seq for node in hidden_by(path, block["node_seq"])]
+    assert hidden == block["shadowed_seqs"]
+    assert len(hidden) == (288 if path.name.startswith("fa812bfe") else 183)

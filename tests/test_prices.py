@@ -140,6 +140,21 @@ def test_each_call_is_in_the_tier_of_its_own_prompt(tmp_path):
     assert usd(script.write(tmp_path)) == pytest.approx((400_000 * 1.25 + 200_001 * 2.5) / 1e6)
 
 
+@pytest.mark.parametrize("model", ["claude-sonnet-4-20250514", SONNET])
+@pytest.mark.parametrize(
+    ("moment", "prompt", "expected"),
+    [
+        ("2025-09-01T12:00", 200_000, (3, 15)),
+        ("2025-09-01T12:00", 200_001, (6, 22.5)),
+        ("2026-04-30T23:59", 200_001, (6, 22.5)),
+        ("2026-05-01T00:00", 200_001, (3, 15)),
+    ],
+)
+def test_a_long_context_tier_holds_only_until_it_was_withdrawn(model, moment, prompt, expected):
+    rates = load_prices().rates(model, at(moment), "anthropic", prompt)
+    assert (rates.cache_miss, rates.output) == expected
+
+
 def test_a_write_that_is_kept_an_hour_costs_more(tmp_path):
     kept = {"ephemeral_5m_input_tokens": 60_000, "ephemeral_1h_input_tokens": 40_000}
     used = {"input_tokens": 0, "output_tokens": 0, "cache_creation_input_tokens": 100_000}

@@ -15,6 +15,7 @@ _HINTS = re.compile(
 _HEREDOC = re.compile(r"""(?ms)<<-?\s*(["']?)(\w+)\1([^\n]*)\n.*?^\s*\2$""")
 _ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)
 _WRAPPERS = {"env", "time", "nohup", "command", "exec", "xargs", "then", "do", "else", "!", "{"}
+_WRAPPER_OPTIONS_WITH_A_VALUE = {"-u", "--user", "-g", "--group", "-C"}
 _SHELLS = {"sh", "bash", "zsh", "dash", "pwsh", "powershell", "iex", "invoke-expression"}
 _DOWNLOADS = {"curl", "wget", "iwr", "irm", "invoke-webrequest", "invoke-restmethod"}
 _DELETES = {"rm", "remove-item", "ri", "rd", "rmdir", "del"}
@@ -50,7 +51,7 @@ def _risks(script: str, folder: str | None, project: str | None) -> Iterator[str
             or words[0].startswith("-")
         ):
             yield from ["sudo"] * (name in ("sudo", "doas", "runas"))
-            words = words[1:]
+            words = words[2 if words[0] in _WRAPPER_OPTIONS_WITH_A_VALUE else 1 :]
         if not words:
             continue
         name, rest = _program(words[0]), words[1:]
