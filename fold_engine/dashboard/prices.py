@@ -2,10 +2,16 @@
 
 import asyncio
 
-from attrs import asdict, frozen
+from attrs import Factory, asdict, frozen
 from starlette.requests import Request
 
-from fold_engine.cost.prices.file import add_price, own_prices, remove_price, spelling
+from fold_engine.cost.prices.file import (
+    add_price,
+    own_prices,
+    remove_price,
+    spelled_values,
+    spelling,
+)
 from fold_engine.dashboard.web import body_of, json_route
 from fold_projections.core.jsontext import Json
 
@@ -17,22 +23,31 @@ class Spelled:
 
 @frozen
 class Price:
-    model: str
-    cache_hit: float
-    cache_miss: float
-    output: float
-    provider: str | None = None
+    """An entry of prices.toml. `since` is its `from`."""
+
+    models: list[str] = Factory(list)
+    provider: list[str] = Factory(list)
+    since: str | None = None
+    cache_hit: float | None = None
+    cache_miss: float | None = None
+    cache_write: float | None = None
+    cache_write_1h: float | None = None
+    output: float | None = None
+    peak_hours: list[str] = Factory(list)
+    peak_factor: float | None = None
+    peak_days: str | None = None
 
 
 async def price(request: Request) -> Json:
     given = asdict(await body_of(request, Price))
-    entry = {"models": [given.pop("model")]} | {k: v for k, v in given.items() if v is not None}
+    entry = {"from" if k == "since" else k: v for k, v in given.items() if v not in (None, [])}
     await asyncio.to_thread(add_price, entry)
     return {}
 
 
 async def prices(request: Request) -> Json:
-    return {"prices": list(map(spelling, own_prices()))}
+    """`price` names an entry for removal. Values are text, since a faulty one is listed too."""
+    return {"prices": [{"price": spelling(e), "values": spelled_values(e)} for e in own_prices()]}
 
 
 async def unprice(request: Request) -> Json:

@@ -1,14 +1,23 @@
 """The settings page: built from the one definition, and saved only over what it showed."""
 
 import asyncio
+from pathlib import Path
 from typing import Any
 
 from attrs import Factory, frozen
 from starlette.requests import Request
 
-from fold_engine.actions.template import choose_template, default_template, read_template
+from fold_engine.actions.template import (
+    choose_template,
+    copies_folder,
+    default_template,
+    default_templates,
+    read_template,
+    template_path,
+)
 from fold_engine.dashboard.web import body_of, json_route
 from fold_engine.errors import FoldEngineError, Refused
+from fold_engine.locks import locked
 from fold_engine.runtime.codec import to_json
 from fold_engine.settings import Settings
 from fold_engine.settings.file import (
@@ -35,24 +44,12 @@ class Draft:
 
 @frozen
 class Mended:
+    revision: str
     text: str
 
 
 async def show(request: Request) -> Json:
-    """A file that cannot be read is given as `text`, with why it is `broken`."""
-    try:
-        settings = load_settings()
-    except FoldEngineError as error:
-        text = settings_path().read_text("utf-8-sig", "replace")
-        return {"broken": str(error.note), "text": text}
-    template, problem = _template(settings)
-    return {
-        "revision": digest(settings_text() + template),
-        "options": [to_json(o) | {"value": o.read(settings)} for o in options().values()],
-        "template": template,
-        "template_problem": problem,
-        "default_template": default_template(settings),
-    }
+    return _shown()
 
 
 async def check(request: Request) -> Json:
@@ -67,13 +64,45 @@ async def check(request: Request) -> Json:
 
 
 async def check_or_save(request: Request) -> Json:
-    await asyncio.to_thread(_check_or_save, await body_of(request, Draft))
-    return await show(request)
+    """`template_copy` is where the template that a save replaced or removed is kept."""
+    return await asyncio.to_thread(_check_or_save, await body_of(request, Draft))
 
 
 async def mend(request: Request) -> Json:
-    await asyncio.to_thread(replace_broken_settings, (await body_of(request, Mended)).text)
-    return await show(request)
+    return await asyncio.to_thread(_mend, await body_of(request, Mended))
+
+
+def _shown() -> Json:
+    """A file that cannot be read is given as `text`, with why it is `broken`."""
+    revision = _revision()  # First, so that a change made while we read is a conflict.
+    try:
+        settings = load_settings()
+    except FoldEngineError as error:
+        text = settings_path().read_text("utf-8-sig", "replace")
+        return {"revision": revision, "broken": str(error.note), "text": text}
+    template, problem = _template(settings)
+    return {
+        "revision": revision,
+        "options": [to_json(o) | {"value": o.read(settings)} for o in options().values()],
+        "template": template,
+        "template_problem": problem,
+        "template_file": str(template_path()) if template_path().exists() else None,
+        "template_copies": str(copies_folder()),
+        "default_template": default_template(settings),
+        "default_templates": default_templates(),
+    }
+
+
+def _revision() -> str:
+    """Of the bytes, so that it also tells apart two files that cannot be read as text."""
+    return digest(repr([_bytes_of(settings_path()), _bytes_of(template_path())]))
+
+
+def _bytes_of(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None
 
 
 def _template(settings: Settings) -> tuple[str, str | None]:
@@ -89,17 +118,27 @@ def _problems(settings: Settings, draft: Draft) -> list[BadSetting]:
     return refused + problems(settings, draft.values)
 
 
-def _check_or_save(draft: Draft) -> None:
-    text = settings_text()
-    settings = parse_settings(text)
-    if found := _problems(settings, draft):
-        raise found[0]
-    if draft.save:
-        if draft.revision != digest(text + _template(settings)[0]):
-            raise Refused(note("settings-changed-meanwhile"))
-        save_settings(draft.values, based_on=text)
-        if draft.template is not None:
-            choose_template(draft.template)
+def _check_or_save(draft: Draft) -> Json:
+    # Of two saves at once, the second must see all of the first.
+    with locked(template_path()):
+        text, copy = settings_text(), None
+        if found := _problems(parse_settings(text), draft):
+            raise found[0]
+        if draft.save:
+            if draft.revision != _revision():
+                raise Refused(note("settings-changed-meanwhile"))
+            if draft.template is not None:
+                copy = choose_template(draft.template)
+            save_settings(draft.values, based_on=text)
+        return _shown() | {"template_copy": copy and str(copy)}
+
+
+def _mend(mended: Mended) -> Json:
+    with locked(template_path()):
+        if mended.revision != _revision():
+            raise Refused(note("settings-file-changed"))
+        replace_broken_settings(mended.text)
+        return _shown()
 
 
 ROUTES = [

@@ -3,9 +3,9 @@
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import product
+from itertools import pairwise, product
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ _SHIPPED = Path(__file__).with_name("prices.toml")
 _NUMBERS = ("cache_hit", "cache_miss", "cache_write", "output", "cache_write_1h", "peak_factor")
 _ABSURD = 1e12
 _KEYS = {"models", "provider", "from", "peak_hours", "peak_days", *_NUMBERS}
+_HEADING = re.compile(r"""\s*\[\[\s*["']?price["']?\s*\]\]""")
 _HOURS = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)\s*-\s*([01]?\d|2[0-4]):([0-5]\d)")
 
 
@@ -42,41 +43,91 @@ def own_prices() -> list[dict[str, Any]]:
 
 
 def add_price(entry: dict[str, Any]) -> None:
-    """At the end of the user's file, where it wins over an earlier one."""
+    """At the end of the user's file, where it wins over an earlier one, unless it holds already."""
     try:
-        list(_entry(entry))
+        tariffs = list(_entry(entry))
     except _BadPrice as error:
         raise FoldEngineError(error.args[0]) from None
-    with _editing() as entries:
-        entries.append(entry)
+    if "from" in entry:
+        entry = entry | {"from": _date(entry["from"])}
+    with locked(path := prices_path().resolve()):
+        if not set(tariffs) <= _in_force(_entries(path)):
+            _write(path, _with_entry(read_text(path) or f"format = {FORMAT}\n", entry))
 
 
 def remove_price(spelled: str) -> None:
     """The last that `spelling` gives these words for."""
-    with _editing() as entries:
-        found = [index for index, entry in enumerate(own_prices()) if spelling(entry) == spelled]
+    with locked(path := prices_path().resolve()):
+        found = [index for index, entry in enumerate(_entries(path)) if spelling(entry) == spelled]
         if found:
-            del entries[found[-1]]
+            _write(path, _without_entry(read_text(path) or "", found[-1]))
 
 
 def spelling(entry: dict[str, Any]) -> str:
-    return "; ".join(
-        f"{key} = {', '.join(map(str, value)) if type(value) is list else value}"
+    return "; ".join(f"{key} = {value}" for key, value in spelled_values(entry).items())
+
+
+def spelled_values(entry: dict[str, Any]) -> dict[str, str]:
+    return {
+        key: ", ".join(map(str, value)) if type(value) is list else str(value)
         for key, value in entry.items()
-    )
+    }
 
 
-@contextmanager
-def _editing() -> Iterator[list[Any]]:
+def _in_force(entries: list[dict[str, Any]]) -> set[Tariff]:
+    latest: dict[tuple[str | None, str, float], Tariff] = {}
+    for entry in entries:
+        with suppress(_BadPrice):
+            latest |= {(t.provider, t.model, t.since_ms): t for t in _entry(entry)}
+    return set(latest.values())
+
+
+def _with_entry(text: str, entry: dict[str, Any]) -> str:
     import tomlkit
 
-    path = prices_path().resolve()
-    with locked(path):
-        _entries(path)  # A file that cannot be read would hide the change too.
-        document: Any = tomlkit.parse(read_text(path) or f"format = {FORMAT}\n")
-        yield document.setdefault("price", tomlkit.aot())
-        with replacing(path) as file:
-            file.write(tomlkit.dumps(document).encode())
+    document = tomlkit.parse(text)
+    if isinstance(inline := document.get("price"), tomlkit.items.Array):
+        inline.append(entry)
+        return tomlkit.dumps(document)
+    # The blank line keeps a comment at the end of the file from becoming this entry's.
+    return f"{text.rstrip()}\n\n{tomlkit.dumps({'price': [entry]})}"
+
+
+def _without_entry(text: str, index: int) -> str:
+    """Cuts lines, since tomlkit counts the comments that follow an entry as part of it."""
+    import tomlkit
+
+    lines = text.split("\n")
+    headings = [n for n, line in enumerate(lines) if _HEADING.match(line) and _is_toml(lines[:n])]
+    if not headings:  # price = [{...}, {...}]
+        document: Any = tomlkit.parse(text)
+        del document["price"][index]
+        return tomlkit.dumps(document)
+    start, stop = list(pairwise([*headings, len(lines)]))[index]
+    while lines[stop - 1].lstrip()[:1] in ("", "#"):
+        stop -= 1
+    above = start
+    while above and lines[above - 1].lstrip().startswith("#"):
+        above -= 1
+    # A comment that touches the top of the file, or the lines before it, may be about those.
+    if above and not lines[above - 1].strip():
+        is_followed_by_gap = stop == len(lines) or not lines[stop].strip()
+        start = above - 1 if is_followed_by_gap else above
+    return "\n".join(lines[:start] + lines[stop:])
+
+
+def _is_toml(lines: list[str]) -> bool:
+    """False if they end inside a string or a list, where a heading is only text."""
+    try:
+        tomllib.loads("\n".join(lines))
+    except ValueError:
+        return False
+    return True
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
 
 
 class _BadPrice(ValueError):
@@ -132,7 +183,7 @@ def _entry(entry: dict[str, Any]) -> Iterator[Tariff]:
     hit, miss, write, output, for_an_hour, factor = (entry[key] for key in _NUMBERS)
     rates = Rates(hit, miss, write, output, for_an_hour - write)
     minutes = tuple(span for hours in _texts(entry, "peak_hours") for span in _minutes(hours))
-    since = _moment(entry["from"]) if "from" in entry else -inf
+    since = _date(entry["from"]).timestamp() * 1000 if "from" in entry else -inf
     any_provider: list[str | None] = [None]
     for model, provider in product(models or [EVERY_MODEL], providers or any_provider):
         yield Tariff(model, since, rates, minutes, factor, days == "workdays", provider)
@@ -153,9 +204,9 @@ def _minutes(hours: str) -> list[range]:
     return [range(start, end)] if start <= end else [range(start, 24 * 60), range(end)]
 
 
-def _moment(value: object) -> float:
+def _date(value: object) -> datetime:
     try:
         moment = datetime.fromisoformat(str(value).upper())
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
+        return moment.replace(tzinfo=moment.tzinfo or UTC)
     except (ValueError, OverflowError):
         raise _BadPrice(note("price-misfit", key="from", example="2026-09-01T08:00:00Z")) from None

@@ -1,81 +1,75 @@
 // Giving a price to a model that has none, or whose price is only assumed.
 import { api } from '../api.js'
-import { button, card, failure, fill, fillLater, form, h, note, report } from '../dom.js'
-import { labelled } from '../fields.js'
+import { button, card, failure, fill, fillLater, h, note } from '../dom.js'
 import { t } from '../language.js'
+import { LABELS, priceForm } from './price-form.js'
 
-const RATES = { cache_miss: t('Uncached'), cache_hit: t('Cached'), output: t('Output') }
-
-/** @param {() => void} onPriced */
-export function pricesCard(onPriced) {
-  const forms = h('')
-  const element = card(
+/** @param {() => void} onChange */
+export function pricesCard(onChange) {
+  /** @type {Map<string, ReturnType<typeof priceForm>>} */
+  const forms = new Map()
+  const list = h('')
+  const unpriced = card(
     t('Models with no price'),
     note(t('US dollars for a million tokens.')),
-    forms,
+    list,
   )
-  let listed = ''
-  element.hidden = true
+  const link = h('a', { href: '#/settings/price' }, t('Set your own price for any model'))
+  unpriced.hidden = true
   return {
-    element,
+    element: h('', unpriced, h('p.own-price', link)),
     /** @param {{ unpriced_models: string[] }} cost */
     update({ unpriced_models: models }) {
-      element.hidden = !models.length
-      if (models.join() !== listed)
-        fill(
-          forms,
-          models.map(model => priceForm(model, onPriced)),
-        )
-      listed = models.join()
+      // Forms are never rebuilt or moved, so each keeps its text and the focus.
+      for (const [model, { element, isFilled }] of forms) {
+        if (models.includes(model) || isFilled()) continue
+        element.remove()
+        forms.delete(model)
+      }
+      for (const model of models.filter(model => !forms.has(model))) {
+        const form = priceForm(model, onChange)
+        forms.set(model, form)
+        list.append(form.element)
+      }
+      unpriced.hidden = !forms.size
     },
   }
 }
 
 /** For any model, such as one that a relay sells at its own price. */
 export function ownPriceCard() {
-  const list = h('')
+  const [list, problem] = [h(''), h('')]
   const load = () => fillLater(list, async () => (await api('prices')).prices.map(priceLine))
 
-  /** @param {string} price */
-  function priceLine(price) {
-    const remove = () => api('prices/remove', { price }).then(load, e => fill(list, failure(e)))
-    return h('p.row', h('code', price), button(t('Remove'), remove))
+  /** @param {{ price: string, values: Record<string, string> }} entry */
+  function priceLine({ price, values: { models, ...values } }) {
+    const remove = button(t('Remove'), async (/** @type {MouseEvent} */ click) => {
+      // By the second click of a double click, the next entry may have moved under the pointer.
+      if (click.detail > 1) return
+      remove.disabled = true
+      fill(problem)
+      await api('prices/remove', { price }).then(load, error => fill(problem, failure(error)))
+      remove.disabled = false
+    })
+    const keys = new Set([...Object.keys(LABELS), ...Object.keys(values)])
+    const details = [...keys]
+      .filter(key => key in values)
+      .map(key =>
+        h(
+          'span',
+          h('span.faint', LABELS[key] ?? key),
+          ' ',
+          values[key].replace(/^(\d+)\.0$/, '$1'),
+        ),
+      )
+    const name = h('strong', models || t('Every model'))
+    return h('.price-entry', h('.grow', name, h('.legend', details)), remove)
   }
 
   load()
-  const unit = note(t('US dollars for a million tokens.'))
-  return card(t('Your prices'), unit, list, priceForm(null, load))
-}
-
-/**
- * @param {?string} model
- * @param {() => void} onPriced
- */
-function priceForm(model, onPriced) {
-  const name = h('input', { value: model ?? '', required: true })
-  const provider = h('input', { placeholder: t('Any') })
-  const rates = Object.entries(RATES).map(([key, label]) => ({
-    key,
-    label,
-    input: h('input', { type: 'number', min: 0, step: 'any', required: true }),
-  }))
-  const result = h('', { role: 'status' })
-  const save = () =>
-    report(result, async () => {
-      const given = Object.fromEntries(rates.map(({ key, input }) => [key, Number(input.value)]))
-      await api('prices', { ...given, model: name.value, provider: provider.value.trim() || null })
-      onPriced()
-      return h('span.good', t('Saved.'))
-    })
-  const which =
-    model === null
-      ? [labelled(t('Model'), name), labelled(t('Provider'), provider)]
-      : h('strong.grow', model)
-  return form(
-    save,
-    which,
-    rates.map(({ label, input }) => labelled(label, input)),
-    h('button', t('Add the price')),
-    result,
-  )
+  const about = [
+    t('US dollars for a million tokens.'),
+    t('Yours win over list prices. To correct one, add it again.'),
+  ]
+  return card(t('Your prices'), note(about.join(' ')), list, problem, priceForm(null, load).element)
 }

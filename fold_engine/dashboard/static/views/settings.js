@@ -5,6 +5,7 @@ import { draftOf } from '../fields.js'
 import { t } from '../language.js'
 import { brokenFile } from './broken.js'
 import { ownPriceCard } from './prices.js'
+import { basisOf, clashesOf, conflictCard, removalWarning, savedWords } from './settings-draft.js'
 
 const SECTIONS = {
   live: t('Inside DSH'), fold: t('Fold'), arrival: t('Fold on arrival'), truncate: t('Truncate'), compact: t('Compact'),
@@ -16,10 +17,13 @@ const SECTIONS = {
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b)
 
 const kept = draftOf('settings')
+// Outlasts the page, so that coming back during a slow save does not start from the old revision.
+let saving = null
 
 export function settingsPage({ subject }) {
   const body = h('')
   const load = message => fillLater(body, async () => {
+    await saving
     const saved = await api('settings')
     return saved.broken ? brokenFile(saved, load) : editor(saved, load, message)
   })
@@ -32,21 +36,35 @@ function editor(saved, reload, message) {
   const fields = saved.options.map(option => field(option, () => check()))
   const template = h('textarea', { rows: 12, value: start.template ?? saved.template, ariaLabel: t('Handoff template'), oninput: () => check() })
   const status = h('span.grow', { role: 'status' })
-  const save = button(t('Save'), () => api('settings', { ...draft(), save: true }).then(() => (kept.write(null), reload(t('Saved.'))), refuse), '.primary')
+  const removal = h('.whole.warning', { role: 'alert' })
+  const templateProblem = h('p.error')
+  const conflict = conflictCard(() => send(saved.revision))
+  // The second click of a double click would answer a conflict that nobody has read.
+  const save = button(t('Save'), ({ detail }) => detail > 1 || send(draft().revision), '.primary')
+  const discard = button(t('Discard'), () => (kept.write(null), reload()))
   let checks = 0, defaultTemplate = saved.default_template
+  let { revision, basis = {} } = start
 
   function draft() {
     const edited = fields.filter(({ option, read }) => !same(read(), option.value))
     const values = Object.fromEntries(edited.map(({ option, read }) => [option.key, read()]))
-    return { revision: saved.revision, values, template: template.value === saved.template ? null : template.value }
+    const isAsSaved = template.value === saved.template || (!saved.template_file && saved.default_templates.includes(template.value))
+    return { revision, values, template: isAsSaved ? null : template.value }
   }
 
   async function check(news) {
+    basis = basisOf(draft(), basis, saved)
+    const clashes = clashesOf(basis, saved)
+    if (!clashes.length) revision = saved.revision
     const [mine, edits] = [++checks, draft()]
     const isEdited = Object.keys(edits.values).length > 0 || edits.template != null
-    kept.write(isEdited ? edits : null)
-    save.disabled = !isEdited
-    fill(status, news ?? (isEdited && t('Not saved yet.')))
+    kept.write(isEdited ? { ...edits, basis } : null)
+    save.disabled = !isEdited || Boolean(saving)
+    discard.disabled = Boolean(saving)
+    conflict.show(clashes, edits, saved, save.disabled)
+    removal.hidden = !fill(removal, removalWarning(edits, saved)).firstChild
+    templateProblem.hidden = !fill(templateProblem, saved.template_problem).firstChild
+    fill(status, saving ? t('Saving…') : news ?? (clashes.length ? conflict.notice : isEdited && t('Not saved yet.')))
     const found = await api('settings/check', edits).catch(() => ({ problems: {}, default_template: defaultTemplate }))
     if (mine !== checks) return
     if (template.value === defaultTemplate) template.value = found.default_template
@@ -58,9 +76,39 @@ function editor(saved, reload, message) {
     fill(status, h('span.error', t('To be mended first:')), wrong.map(({ option, reveal }) => [' ', button(option.key, reveal)]))
   }
 
-  function refuse(error) {
-    if (error.status === 409) return reload(failure(error))
-    fill(status, failure(error))
+  function send(revision) {
+    const sent = { ...draft(), revision }
+    saving = api('settings', { ...sent, save: true }).then(next => accept(next, sent), refuse).catch(failure).then(news => {
+      saving = null
+      check(news)
+      conflict.reveal()
+    })
+    check()
+  }
+
+  function accept(next, sent) {
+    follow(next, sent)
+    basis = {}
+    return savedWords(draft(), next)
+  }
+
+  async function refuse(error) {
+    if (error.status !== 409) throw error
+    follow(await api('settings'), { values: {}, template: null })
+    if (!clashesOf(basisOf(draft(), basis, saved), saved).length) throw error
+  }
+
+  /** Takes on what is saved now, in place, but not where something other than `sent` is typed. */
+  function follow(next, sent) {
+    if (next.broken) throw new Error(next.broken)
+    if (draft().template === sent.template) template.value = next.template
+    for (const { option, read, write } of fields) {
+      const { value } = next.options.find(({ key }) => key === option.key)
+      if (same(read(), sent.values[option.key] ?? option.value) && !same(read(), value)) write(value)
+      option.value = value
+    }
+    saved = next
+    if (template.value === next.default_template) defaultTemplate = next.default_template
   }
 
   function restoreDefaults() {
@@ -79,8 +127,9 @@ function editor(saved, reload, message) {
     sections(fields.filter(member => !isAdvanced(member)), card),
     h('details.card', h('summary', t('Advanced')), sections(fields.filter(isAdvanced), (title, rows) => [h('h3', title), rows])),
     h('details.card', { open: Boolean(saved.template_problem || start.template) }, h('summary', t('Handoff template')),
-      saved.template_problem && h('p.error', saved.template_problem), template),
-    h('.card.row.sticky', status, button(t('Restore defaults'), restoreDefaults), button(t('Discard'), () => (kept.write(null), reload())), save),
+      templateProblem, template),
+    conflict.element,
+    h('.card.row.sticky', removal, status, button(t('Restore defaults'), restoreDefaults), discard, save),
   ]
 }
 
