@@ -13,6 +13,7 @@ SUITES = (
     "home",
     "agents",
     "analysis",
+    "reports",
     "dashboard",
     "recall",
     "bridge",

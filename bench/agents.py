@@ -14,7 +14,8 @@ from uuid import UUID
 
 from bench import harness
 from bench.harness import FLOOR, FOLD_ENGINE, HERE, KEPT, Options, Row, Run
-from fold_engine.formats import format_named, name_of
+from fold_engine.formats import name_of
+from fold_engine.formats.homes import homes_of
 from fold_engine.formats.synth.prose import Prose
 from fold_engine.text import digest
 from fold_projections.core.jsontext import Json, dumps
@@ -60,7 +61,7 @@ def _cost(agent: str, log: Path, requests: int, options: Options) -> Iterator[Ro
     name, command = name_of(agent), ("cost", "--by", "day", "--json")
     with scratch() as folder:
         os.environ["HOME"] = os.environ["XDG_CONFIG_HOME"] = str(folder)  # For ccusage.
-        placed = format_named(agent).home() / _PLACES[agent]
+        placed = homes_of(agent)[0] / _PLACES[agent]
         placed.parent.mkdir(parents=True)
         placed.write_bytes(log.read_bytes())
         contenders = {

@@ -44,7 +44,7 @@ class Row:
         target = f"≤ {self.at_most:g}" if self.at_most else ""
         target = f"≥ {self.at_least:g}" if self.at_least else target
         is_met = (self.at_least or 0) <= self.value <= (self.at_most or self.value)
-        value = f"{self.value:,.{2 if self.value < 20 else 0}f}"
+        value = f"{self.value:,.{3 if self.value < 2 else 2 if self.value < 20 else 0}f}"
         return f"| {self.measure:66} | {value:>7} | {target:7} {'' if is_met else 'missed':6} |"
 
 
