@@ -19,6 +19,7 @@ from fold_engine.formats.discovery import read_header
 from fold_engine.formats.dsh.layout import session_folder
 from fold_engine.formats.homes import dsh_home
 from fold_engine.formats.synth import Recipe, write_log
+from fold_engine.reports.activity.risks import RISKS
 from fold_engine.settings.options import options
 from fold_engine.wording import catalog
 from tests.support.commands import run, run_json, run_process
@@ -29,8 +30,12 @@ _ADVISED = [
     for code in catalog("en")["terminal"]
     if code.startswith("advice-")
 ]
-FINDING_CODES = [
-    code for code in _ADVISED if code not in ("host-repairs", "tail-dropped", "tolerated")
+_ONLY_ADVICE = ("host-repairs", "tail-dropped", "tolerated", "undo")
+FINDING_CODES = [code for code in _ADVISED if code not in _ONLY_ADVICE]
+ADVICE_CODES = [
+    code.removeprefix("waste-drawback-")
+    for code in catalog("en")["says"]
+    if code.startswith("waste-drawback-")
 ]
 README = ROOT / "README.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
@@ -48,14 +53,16 @@ def blocks(page, language):
 
 @pytest.fixture
 def _a_users_machine(tmp_path, monkeypatch):
-    """One session, and the guide's projection in the current folder."""
+    """One session, and the guide's example files in the current folder."""
     recipe = Recipe(requests=80, window=40_000)
     log = write_log(tmp_path / recipe.file_name, recipe)
     header = read_header(log)
     folder = session_folder(dsh_home() / "sessions", header.id, header.cwd)
     folder.mkdir(parents=True)
     log.rename(folder / log.name)
-    (tmp_path / "tool_sizes.py").write_text(blocks(ROOT / "docs/python.md", "python")[1])
+    for source in blocks(ROOT / "docs/python.md", "python"):
+        if named := re.match(r"# (\w+\.py)\n", source):
+            (tmp_path / named[1]).write_text(source)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
 
@@ -96,6 +103,12 @@ def test_the_guide_shows_real_output():
     assert blocks(ROOT / "docs/replay.md", "text")[0] in run("demo").stdout
 
 
+def test_the_readme_lists_every_page():
+    assert [
+        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in README.read_text()
+    ] == []
+
+
 def test_ci_runs_the_readmes_test_command():
     [command] = [line for line in "".join(blocks(README, "sh")).splitlines() if "pytest" in line]
     assert command in (ROOT / ".ci/run").read_text().splitlines()
@@ -109,6 +122,8 @@ def test_the_reference_is_up_to_date():
 @pytest.mark.parametrize(
     ("page", "names"),
     [
+        ("activity.md", RISKS),
+        ("advise.md", ADVICE_CODES),
         ("audit.md", FINDING_CODES),
         ("bridge.md", [f"/{command.name}" for command in COMMANDS]),
         ("bridge.md", [tool.name for tool in TOOLS]),
@@ -124,7 +139,8 @@ def test_nothing_is_left_out(page, names):
 def test_named_settings_exist(page):
     sections = "|".join({key.partition(".")[0] for key in options()})
     named = re.findall(rf"`((?:{sections})\.\w+)`", page.read_text("utf-8"))
-    assert set(named) - {"memory.jsonl"} <= options().keys()
+    removed = {"timeline.nodes"} if page.name == "changelog.md" else set()
+    assert set(named) - {"memory.jsonl", *removed} <= options().keys()
 
 
 def test_other_plugins_options_map_to_real_settings():

@@ -15,7 +15,8 @@ _COMMANDS = """\
 # Commands
 
 `SESSION` is a log file, its folder, a session id or unique prefix, or `latest`. `PATH` is any of
-those, or a folder to search; it defaults to `$DSH_HOME`, else `~/.dsh`.
+those, or a folder to search; it defaults to [the agents' homes](agents.md#where-the-logs-are). A
+`SEQ` is the number of an event in a log. [Concepts](concepts.md) explains this and the other terms.
 
 With `--json`, standard output is one JSON document; progress and warnings go to standard error. The
 exit code is 0 when done, 1 if an audit found errors or an action was refused, and 2 for bad usage
