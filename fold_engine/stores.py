@@ -20,7 +20,7 @@ from fold_engine.errors import FoldEngineError
 from fold_engine.formats.archive import is_gone
 from fold_engine.formats.discovery import session_id
 from fold_engine.formats.homes import ONLY_DSH, dsh_home
-from fold_engine.formats.walk import logs_under
+from fold_engine.formats.walk import logs_under, stores_in
 from fold_engine.locks import is_locked
 from fold_engine.places import cache_home, handoffs_folder, search_index_path
 from fold_engine.runtime import cache
@@ -53,7 +53,8 @@ def forget_deleted(seen: Sequence[Path] = ()) -> None:
 def _forget_spills() -> None:
     settings = load_settings()
     for home in {dsh_home().resolve(), *spilled_homes(settings)}:
-        if not (folders := {folder.name: folder for folder in session_folders(settings, home)}):
+        folders = {folder.name: folder for folder in session_folders(settings, home)}
+        if not folders or stores_in(home):  # Which sessions a store holds is not known.
             continue
         for place in home.glob("sessions/*/*"):  # Mostly named after the id, so no log is read.
             if folder_name(place.name) in folders and any(place.glob("session*.jsonl*")):

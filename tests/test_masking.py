@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from fold_engine.places import cache_home
 from fold_engine.reports.masking import MASK, Masker
+from tests.support.commands import run, run_json
+from tests.support.script import Script
 
 RANDOM = "q7Zp2Lm9Xw4Rt8Vb3Nc6Hd1K"
 FORMS = {
@@ -147,3 +150,15 @@ def test_a_known_secret_is_masked_where_it_stands_bare_or_cut_short():
         mask(f"try {RANDOM} on postgres, or {RANDOM[:9]}") == f"try {MASK} on postgres, or {MASK}"
     )
     assert mask.count == 1
+
+
+def test_a_bare_secret_in_a_command_is_neither_printed_nor_stored_by_a_bill(tmp_path):
+    script, bare = Script(), "x7Kq2mV9zR4tW8"
+    with script.turn(f"use DB_PASS={bare}"):
+        script.step(results=["ok " * 900], arguments={"command": f"login TestCase2Runner {bare}"})
+        script.step()
+    log = script.write(tmp_path)
+    (result,) = run_json("cost", log, "--by", "tool")["results"]
+    assert result["command"] == "login TestCase2Runner [redacted]"
+    run("advise", log)
+    assert bare.encode() not in (cache_home() / "cache.mdb").read_bytes()

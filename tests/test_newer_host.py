@@ -117,6 +117,10 @@ def test_logs_beside_the_sqlite_store_are_said_to_be_stale():
     (dsh_home() / "sessions/.segments").mkdir()
     (dsh_home() / "sessions/.segments/sessions.sqlite").write_bytes(b"SQLite format 3\0")
     assert "SQLite" in run("cost").stderr
+    assert run_json("cost")["total"]["incomplete"]
+    run("config", "set", "budget.daily", 100)
+    run("cost", "--check-budget", code=2)
+    run("activity", "--check", code=2)
 
 
 def test_search_calls_count_as_left_out_and_the_account_route_is_deepseeks_own():

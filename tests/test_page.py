@@ -23,7 +23,7 @@ def test_the_host_is_watched_as_it_writes_and_across_a_restart(page, host):
     host.turn(session, "watch me grow")
     project = host.settled_log(session).parent.parent
     with Server("serve", project, "--port", 0) as server:
-        visit(page, server)
+        visit(page, server, "sessions")
         page.get_by_role("searchbox").fill(session.id)
         page.get_by_role("link", name="watch me grow").click()
         expect(figure(page, "Steps")).to_have_text("1")
@@ -68,6 +68,8 @@ def test_a_log_full_of_markup_stays_text_on_every_page(page, tmp_path):
         tabs = ("context/11", "events", "cost", "conversation", "context")
         for place in (
             "",
+            "sessions",
+            "activity/commands",
             "memory",
             "cost?by=session",
             "search/onerror",
@@ -89,7 +91,7 @@ def test_a_log_full_of_markup_stays_text_on_every_page(page, tmp_path):
 def test_empty_signed_out_and_disconnected_states_say_so(page, tmp_path):
     with Server.of(tmp_path) as server:
         page.goto(server.link.partition("#")[0])
-        expect(page.get_by_role("alert")).to_contain_text("not signed in")
+        expect(page.get_by_role("alert").first).to_contain_text("not signed in")
         page.goto(server.link)
         expect(page.get_by_text("No sessions yet")).to_be_visible()
     expect(page.get_by_text("Disconnected")).to_be_visible()
@@ -97,7 +99,7 @@ def test_empty_signed_out_and_disconnected_states_say_so(page, tmp_path):
     with Server.of(tmp_path, server.port):
         expect(page.get_by_role("link", name="A busy session")).to_be_visible()
         page.get_by_role("button", name="中文").click()
-        expect(page.get_by_role("heading", name="会话")).to_be_visible()
+        expect(page.get_by_role("heading", name="概览")).to_be_visible()
 
 
 def test_signing_in_keeps_the_address_and_an_old_link_signs_nobody_out(page, tmp_path):
@@ -156,7 +158,7 @@ def test_the_address_survives_odd_input_a_drag_and_back(page, tmp_path):
     with Server.of(tmp_path) as server:
         visit(page, server, "search/100%")
         expect(page.get_by_role("searchbox")).to_have_value("100%")
-        visit(page, server)
+        visit(page, server, "sessions")
         sees(page, "headless")
         misses(page, "1/1/70")
         page.get_by_role("searchbox").fill("/work busy")
@@ -192,18 +194,22 @@ def test_nothing_is_cut_off_on_a_phone_and_no_page_speaks_of_a_flag(browser, tmp
         Server.of(busy_session().write(tmp_path)) as server,
         watched_page(browser, **phone) as page,
     ):
-        for place in ("", "cost", "search/alpha", *(f"session/session-1/{tab}" for tab in tabs)):
+        pages = ("", "sessions", "activity/commands", "cost", "search/alpha")
+        for place in (*pages, *(f"session/session-1/{tab}" for tab in tabs)):
             visit(page, server, place)
             expect(page.locator("main .card:visible").first).to_be_visible()
             misses(page, re.compile("Loading|加载中"))
             assert page.evaluate(too_wide) == []
-            misses(page, re.compile("--[a-z]"))
+            # Advice may give a whole command to type.
+            expect(
+                page.locator("main p:not(.action)", has_text=re.compile("--[a-z]"))
+            ).to_have_count(0)
 
 
 def test_the_demo_grows(page):
     with Server("demo", "--serve") as server:
-        visit(page, server)
-        page.locator("td a").click()
+        visit(page, server, "sessions")
+        page.locator("td a").first.click()
         expect(figure(page, "Steps")).not_to_have_text(figure(page, "Steps").inner_text())
 
 

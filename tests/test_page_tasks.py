@@ -149,7 +149,7 @@ def test_each_row_is_its_own_log_and_a_fault_of_the_home_is_listed(page):
     stray.title("The stray copy")
     stray.write(dsh_home() / "sessions/--elsewhere--/session-1")
     with Server.of(dsh_home()) as server:
-        visit(page, server)
+        visit(page, server, "sessions")
         expect(page.get_by_text("will not open")).to_have_count(2)
         page.get_by_role("link", name="The stray copy").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("The stray copy")
@@ -157,7 +157,7 @@ def test_each_row_is_its_own_log_and_a_fault_of_the_home_is_listed(page):
         sees(page, "DSH will open this session")
 
 
-def test_a_search_hit_opens_at_its_place_in_a_paged_conversation(page, tmp_path):
+def test_a_search_hit_opens_at_its_place_in_a_long_conversation(page, tmp_path):
     script = Script()
     for number in range(60):
         script.chat(f"prompt {number}", f"quokka {number} " + "zeppelin" * (number == 30))
@@ -181,7 +181,7 @@ def test_a_search_hit_opens_at_its_place_in_a_paged_conversation(page, tmp_path)
         press(page, "First")
         sees(page, "prompt 0")
         with page.expect_download() as saving:
-            press(page, "Download")
+            press(page, "Save as a file", "Download")
         assert "quokka 59" in Path(saving.value.path()).read_text()
 
 
@@ -204,13 +204,13 @@ def test_the_bill_is_grouped_priced_and_leads_to_a_miss(page, tmp_path):
         for grouping, row in {"project": "/work", "agent": "DSH", "tool": "Carrying"}.items():
             page.get_by_role("combobox").select_option(grouping)
             sees(page, row)
-        page.get_by_role("link", name="Unknown").first.click()
+        page.get_by_role("link", name="dropped its cache").first.click()
         sees(page, "Request #")
         page.go_back()
         page.get_by_label("From").fill("2030-01-01")
         sees(page, "At least $0.0000")
         visit(page, server, "settings")
-        sees(page, "models = my-model; ")
+        sees(page, "my-model")
         press(page, "Remove")
         misses(page, "my-model")
         assert run_json("cost", tmp_path)["total"]["unpriced_calls"] == 2

@@ -59,7 +59,7 @@ def test_every_route_with_data_needs_the_token_the_host_and_the_origin(served, t
 
     server = served[0]
     paths = {route.path for route in application(Hub({tmp_path: ["dsh"]}), "x").routes}
-    for path in paths - {"/", "/static", "/static/plotly.js"}:
+    for path in paths - {"/", "/static", "/static/plotly.js", "/static/markup.css"}:
         server.json(path.replace("{id}", "session-1"), status=401, authorization="Bearer wrong")
     server.json(ONE, status=403, host="evil.example")
     server.json(ONE, status=403, origin="http://127.0.0.1:1")

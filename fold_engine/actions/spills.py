@@ -11,7 +11,7 @@ from fold_engine.formats import open_log
 from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import session_id
 from fold_engine.formats.homes import ONLY_DSH, dsh_home, home_of
-from fold_engine.formats.walk import logs_under
+from fold_engine.formats.walk import logs_under, stores_in
 from fold_engine.runtime.replay import replay_log, source_of
 from fold_engine.settings import Settings
 from fold_engine.spill_files import SpillFolder, folder_name, home_folder, session_folders
@@ -51,6 +51,8 @@ def stale_folders(
         log = logs.get(folder.name)
         age_days = (now - folder.stat().st_mtime * 1000) / _DAY_MS
         is_old = older_than_days is not None and age_days > older_than_days
+        if log is None and stores_in(home):
+            continue  # Its session may be in there.
         if log is None or ((everything or is_old) and not _is_running(log, now)):
             size = sum(file.lstat().st_size for file in folder.iterdir())
             stale.append(

@@ -91,8 +91,11 @@ def _read_header(first: list[Line | Damage]) -> tuple[Validator | None, list[Fin
     line = first[0] if first else None
     if isinstance(line, Damage) and line.code == OVER_LIMIT:
         return None, [_of_damage(line)]
+    if line is None:
+        why, step = note("log-is-empty"), note("advice-nothing-left")
+        return None, [Finding("bad-header", "error", None, why, step, 1, 0)]
     if not isinstance(line, Line):
-        return None, bad(line.note if line else note("log-is-empty"))
+        return None, bad(line.note)
     if is_utf_16(line.data):
         return None, bad(note("log-is-utf-16"))
     row = loads_or_none(line.data.removeprefix(BOM_UTF8))

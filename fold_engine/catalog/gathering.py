@@ -5,6 +5,7 @@ from pathlib import Path
 
 from attrs import frozen
 
+from fold_engine.agents import DSH
 from fold_engine.catalog import history
 from fold_engine.catalog.copies import each_once, identity
 from fold_engine.catalog.entries import Entry
@@ -13,7 +14,7 @@ from fold_engine.catalog.loading import Wanted, load
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.discovery import find_logs, is_folder, is_path
 from fold_engine.formats.homes import Agents, NoHome, homes_of
-from fold_engine.formats.walk import EVERY_AGENT, session_roots
+from fold_engine.formats.walk import EVERY_AGENT, session_roots, stores_in
 from fold_engine.places import typed_path
 from fold_engine.runtime.projection_group import Progress
 from fold_engine.runtime.workers import Workers
@@ -30,6 +31,7 @@ class Selection:
     logs: Sequence[Path]
     originals: Sequence[Path] = ()
     homes: Sequence[Path] = ()
+    stores: Sequence[Path] = ()  # They hold sessions too, and cannot be read.
 
 
 @frozen
@@ -52,7 +54,10 @@ def selected(names: Sequence[str | Path], agents: Agents, *, subagents: bool = T
     by_id = (log for name in names if not is_path(name) for log in find_logs(name, agents=agents))
     children = [child for log in by_id for child in with_subagents(log)[1:]] if subagents else []
     logs = find_logs(*names, *children, agents=agents)
-    return Selection(logs, [other for log in alone for other in originals_of(log)])
+    folders = [typed_path(name) for name in names if is_folder(name)]
+    folders += homes_of(DSH) if DSH in agents and not names else []
+    stores = [store for folder in folders for store in stores_in(folder)]
+    return Selection(logs, [other for log in alone for other in originals_of(log)], (), stores)
 
 
 def selected_for_a_bill(names: Sequence[str | Path], agents: Agents) -> Selection:
@@ -66,7 +71,7 @@ def selected_for_a_bill(names: Sequence[str | Path], agents: Agents) -> Selectio
             raise
         found = Selection([])
     gone = [file for log in found.logs[:1] if not homes for file in gone_originals(log)]
-    return Selection(found.logs, [*found.originals, *gone], homes)
+    return Selection(found.logs, [*found.originals, *gone], homes, found.stores)
 
 
 def homes_among(folders: Iterable[Path]) -> list[Path]:
@@ -104,6 +109,7 @@ def gather(
     read(history.gone(selection.homes, (entry.header for entry in found)))
     entries, warnings = each_once(found, originals(selection, found, workers))
     warnings += [note("log-skipped", why=error) for error in unread.values()]
+    unread |= {store: str(note("sqlite-store", path=store)) for store in selection.stores}
     for summary in (entry.summary for entry in entries):
         if summary.damage:
             warnings.append(note("salvaged", damage=summary.damage.statement))

@@ -33,6 +33,7 @@ from fold_engine.errors import FoldEngineError
 from fold_engine.formats import open_log
 from fold_engine.formats.discovery import find_log, is_folder, latest, read_header, write_times
 from fold_engine.formats.homes import Agents, homes_of
+from fold_engine.formats.walk import stores_in
 from fold_engine.places import typed_path
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.workers import Workers
@@ -85,7 +86,8 @@ def cost(
     elif has_budget:  # A budget is not for one session alone.
         every_log = list({log.absolute() for log in (*logs, *write_times(agents))})
         homes = [home for agent in agents for home in homes_of(agent)]
-        spending = gather(Selection(every_log, (), homes), Wanted([bill_query(table)]), workers)
+        whole = Selection(every_log, (), homes, [s for home in homes for s in stores_in(home)])
+        spending = gather(whole, Wanted([bill_query(table)]), workers)
     budget = allowances(spending.entries, list(spending.unread), table, settings, period.zone, now)
     billed, is_short = (found.entries, keys, table, period), bool(found.unread)
     if as_json:

@@ -49,7 +49,8 @@ def serve(
     if len(paths) > 1 and not all(map(is_folder, paths)):
         raise click.UsageError("Name one session, or any number of folders.")
     roots = {k: v for path in paths or [None] for k, v in find_roots(path, agents).items()}
-    run_server(roots, port, token, host, hosts, extra)
+    as_set = not (paths or click.get_current_context().params["agent"])
+    run_server(roots, port, token, host, hosts, extra, as_set=as_set)
 
 
 @click.command()
@@ -82,6 +83,8 @@ def run_server(
     host: str = "127.0.0.1",
     hosts: tuple[str, ...] = (),
     extra: tuple[str, ...] = (),
+    *,
+    as_set: bool = False,
 ) -> None:
     from fold_engine.dashboard.hub import Hub
     from fold_engine.dashboard.security import lasting_token
@@ -90,7 +93,7 @@ def run_server(
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise FoldEngineError("A token must be printable ASCII, with no spaces.")
     serve(
-        Hub(roots, [*installed(), *extra]),
+        Hub(roots, [*installed(), *extra], as_set=as_set),
         host,
         port,
         token or lasting_token(),

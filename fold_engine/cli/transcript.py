@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fold_engine.reports.transcript.entries import Entry
 
 
+_NOTHING = "warning: nothing in this session matches."
 _KINDS = {".html": "html", ".htm": "html", ".txt": "text", ".json": "json"}
 
 
@@ -110,8 +111,14 @@ def transcript(
         from fold_engine.cli.render.transcript import transcript_lines
 
         parts = transcript_lines(title, entries, full=full or bool(output))
+    elif kind == "html":
+        from fold_engine.reports.transcript.turn_costs import turn_prices
+
+        if not any(lines_of(replay, chosen)):
+            tell(_NOTHING)
+        parts = documents.html(title, replay, chosen, mask, turn_prices(replay))
     else:
-        parts = (documents.html if kind == "html" else documents.markdown)(title, entries)
+        parts = documents.markdown(title, entries)
     if output:
         with writing_through(output) as file:
             file.writelines(click.unstyle(part).encode() for part in parts)
@@ -130,7 +137,7 @@ def _warn_if_empty(entries: Iterable["Entry"]) -> Iterator["Entry"]:
     for entry in entries:
         yield entry
     if entry is None:
-        tell("warning: nothing in this session matches.")
+        tell(_NOTHING)
 
 
 def _turn_range(typed: str) -> range:

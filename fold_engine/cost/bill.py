@@ -64,6 +64,22 @@ def quote_of(prices: PriceTable, charge: Charge) -> Quote | None:
     return prices.quote(charge.provider, charge.model, charge.time, prompt, charge.terms)
 
 
+def line_of(prices: PriceTable, charge: Charge) -> Line:
+    """One call by itself."""
+    quote = quote_of(prices, charge)
+    usd = (quote.usd(charge.usage) if charge.usage else 0) if quote else None
+    route = (charge.provider, charge.model, bool(quote and quote.assumed))
+    return Line(charge.time, *route, usd, NOTHING.plus(charge), 0, 0)
+
+
+def miss_of(session: str, charge: Charge, quote: Quote | None) -> PricedMiss | None:
+    if not (charge.miss and charge.usage):
+        return None
+    tokens, provider = charge.miss.tokens, charge.provider if quote and quote.assumed else None
+    extra = quote.rates.extra(charge.usage, tokens) if quote else None
+    return PricedMiss(session, charge.seq, charge.time, tokens, extra, charge.miss.cause, provider)
+
+
 def dearest(misses: Iterable[PricedMiss]) -> list[PricedMiss]:
     return nsmallest(DEAREST, misses, key=lambda miss: (-(miss.usd or 0), -miss.tokens))
 
@@ -87,12 +103,9 @@ def _bill(prices: PriceTable, entry: Entry) -> Bill:
                 usage.output * quote.rates.output,
             )
             add_up(dollars, key, quote.usd(usage), hits / 1e6, output / 1e6)
-        if (miss := charge.miss) and usage:
-            extra = quote.rates.extra(usage, miss.tokens) if quote else None
-            place = (entry.header.id, charge.seq, charge.time)
-            provider = charge.provider if assumed else None
-            misses.append(PricedMiss(*place, miss.tokens, extra, miss.cause, provider))
-            add_up(missed, miss.cause, 1, miss.tokens, extra or 0)
+        if miss := miss_of(entry.header.id, charge, quote):
+            misses.append(miss)
+            add_up(missed, miss.cause, 1, miss.tokens, miss.usd or 0)
     lines = []
     for key, tally in tallies.items():
         (usd, hits, output), assumed = dollars.get(key, (0, 0, 0)), key[3]

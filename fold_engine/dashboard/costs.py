@@ -8,13 +8,15 @@ from starlette.requests import Request
 from fold_engine.catalog.entries import Entry
 from fold_engine.catalog.queries import IN_THIS_PROCESS, ask_each
 from fold_engine.clock import now_ms
+from fold_engine.cost.bill import miss_of, quote_of
 from fold_engine.cost.budget import allowances
-from fold_engine.cost.periods import period_of
+from fold_engine.cost.periods import Period
 from fold_engine.cost.prices import PriceTable
 from fold_engine.cost.report import BY_TOOL, bill_document, cost_of, grouping, tools_of
-from fold_engine.dashboard.web import apart, hub_of, json_route, session_of
+from fold_engine.dashboard.web import apart, hub_of, json_route, period_in, session_of
 from fold_engine.reports.savings import Saving, saving_query, total_of
 from fold_engine.runtime.codec import to_json
+from fold_projections.charges import CHARGES
 from fold_projections.core.jsontext import Json
 
 
@@ -23,9 +25,7 @@ async def cost(request: Request) -> Json:
     hub, query, now = hub_of(request), request.query_params, now_ms()
     (prices, unit), settings = hub.money(), hub.settings.required()
     entries, by = await entries_for(request), grouping(query.get("by") or "day")
-    period = period_of(query.get("since"), query.get("until"), query.get("zone"), now)
-    everything = hub.billed()
-    unread = [s.path for s in hub.index.sessions if not (s.entry or s.is_loading)]
+    period, everything, unread = period_in(request), hub.billed(), hub.unread()
     is_short = bool(unread) and "id" not in request.path_params
 
     def bill() -> Json:
@@ -49,8 +49,24 @@ async def cost(request: Request) -> Json:
 async def savings(request: Request) -> Json:
     hub = hub_of(request)
     prices, unit = hub.money()
-    total = await apart(hub.reporting, _total_saving, prices, await entries_for(request))
-    return {**to_json(total), "summary": str(total.summary(unit))}
+    entries = await entries_for(request)
+    total = await apart(hub.reporting, _total_saving, prices, entries)
+    assumed_for = cost_of(entries, ["agent"], prices, Period()).total.assumed_for
+    return {**to_json(total), "summary": str(total.summary(unit)), "assumed_for": assumed_for}
+
+
+async def misses(request: Request) -> Json:
+    """Every one of a session, without its subagents'."""
+    hub, session = hub_of(request), session_of(request)
+    await hub.open(session, replay=False)
+    prices, own = hub.money()[0], hub.counted([session])
+
+    def priced() -> list[Json]:
+        charges = (charge for entry in own for charge in entry.rows(CHARGES) if charge.miss)
+        found = ((c, miss_of(session.header.id, c, quote_of(prices, c))) for c in charges)
+        return [to_json(miss) | {"pause_ms": c.miss.pause_ms} for c, miss in found if miss]
+
+    return {"misses": await asyncio.to_thread(priced)}
 
 
 async def entries_for(request: Request) -> list[Entry]:
@@ -73,4 +89,5 @@ ROUTES = [
     json_route("GET", "/api/savings", savings),
     json_route("GET", "/api/sessions/{id}/cost", cost),
     json_route("GET", "/api/sessions/{id}/savings", savings),
+    json_route("GET", "/api/sessions/{id}/misses", misses),
 ]

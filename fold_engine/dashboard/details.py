@@ -8,6 +8,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from fold_engine.actions.offline import action_on
+from fold_engine.cost.periods import Period
+from fold_engine.cost.report import total_of
 from fold_engine.dashboard.web import apart, hub_of, json_route, number, session_of
 from fold_engine.errors import FoldEngineError
 from fold_engine.runtime.codec import to_json
@@ -20,7 +22,9 @@ from fold_engine.wording import note
 from fold_projections.core.jsontext import Json
 from fold_projections.core.nodes import composition
 from fold_projections.core.tokens import OVERHEAD, json_tokens
+from fold_projections.requests import REQUESTS
 from fold_projections.timeline import TIMELINE
+from fold_projections.transcript import TRANSCRIPT
 
 
 async def context(request: Request) -> Json:
@@ -42,12 +46,23 @@ async def simulation(request: Request) -> Json:
     window, compact_at = (max(0, number(request, n) or 0) or None for n in ("window", "compact_at"))
     policies, model = standard_presets(settings), request.query_params.get("model") or None
     scenario = Scenario(prices, settings, policies, window, model, compact_at)
-    simulated = await apart(hub.reporting, simulate_log, scenario, session_of(request).path)
+    session = session_of(request)
+    simulated = await apart(hub.reporting, simulate_log, scenario, session.path)
+    assumed_for = () if model else total_of(hub.counted([session]), prices, Period()).assumed_for
     return {
+        "assumed_for": assumed_for,
         **to_json(summarise(policies, [simulated])),
         "models": prices.models,
         "adoptions": {policy.name: adoption(policy, settings) for policy in policies},
     }
+
+
+async def place(request: Request) -> Json:
+    """Where the request, or else the entry, of this `time` lies now that seqs have moved."""
+    path, time = session_of(request).path, number(request, "time") or 0
+    projection = REQUESTS if request.query_params.get("tab") == "context" else TRANSCRIPT
+    replay = await asyncio.to_thread(replay_or_salvage, path, [projection])
+    return {"seq": next((row.seq for row in replay.rows(projection) if row.time >= time), None)}
 
 
 def _context(path: Path, at: int | None) -> Json:
@@ -91,5 +106,6 @@ def _message(path: Path, seq: int) -> Json:
 ROUTES = [
     json_route("GET", "/api/sessions/{id}/context", context),
     json_route("GET", "/api/sessions/{id}/messages/{seq}", message),
+    json_route("GET", "/api/sessions/{id}/place", place),
     json_route("GET", "/api/sessions/{id}/simulation", simulation),
 ]

@@ -3,11 +3,10 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Coroutine, Iterable, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any
 
-import watchfiles
 from anyio import CapacityLimiter
 from attrs import evolve, frozen
 
@@ -23,17 +22,19 @@ from fold_engine.cost.prices.file import prices_path
 from fold_engine.dashboard.auditor import audit_quiet, judge_places, load_audits
 from fold_engine.dashboard.followed import FollowedSession, Signal, wanted_with
 from fold_engine.dashboard.session_index import Served, SessionIndex
+from fold_engine.errors import FoldEngineError
 from fold_engine.formats.archive import is_gone
-from fold_engine.formats.discovery import Roots
-from fold_engine.formats.walk import slot_of
+from fold_engine.formats.discovery import Roots, find_roots
+from fold_engine.formats.homes import agents_named
+from fold_engine.formats.walk import slot_of, stores_in
 from fold_engine.last_good import LastGood
 from fold_engine.runtime import cache
-from fold_engine.runtime.follow import DEBOUNCE_MS, STEP_MS, TICK_MS
 from fold_engine.runtime.registry import select, standard
 from fold_engine.settings import Settings, load_settings
 from fold_engine.settings.file import settings_path
 from fold_engine.stores import forget_deleted
 from fold_engine.text import Unit
+from fold_engine.wording import Note
 from fold_projections.core.contract import AnyProjection
 
 IN_MEMORY = 32  # Beside those that a client is streaming.
@@ -54,18 +55,18 @@ class _Whole:
 
 
 class Hub:
-    """`extra` names more projections to serve."""
+    """`extra` names more projections to serve. `as_set` means that `logs.agent` gave the roots."""
 
-    def __init__(self, roots: Roots, extra: Sequence[str] = ()) -> None:
+    def __init__(self, roots: Roots, extra: Sequence[str] = (), *, as_set: bool = False) -> None:
         self.extra = select(Settings(), extra) if extra else []
         self.settings = LastGood(settings_path(), load_settings, Settings())
         self.prices = LastGood(prices_path(), load_prices, PriceTable())
         self.served()  # Refuses a name that is taken.
         self.changed = Signal()
         self.stopping, self.loaded = asyncio.Event(), asyncio.Event()
-        # Each has processes of its own, so that neither holds up the reading of a log.
-        self.reporting, self.searching = CapacityLimiter(2), CapacityLimiter(1)
-        self._place = Served(roots)
+        # Each has processes of its own, so that none holds up another or the reading of a log.
+        self.reporting, self.searching, self.surveying = map(CapacityLimiter, (2, 1, 1))
+        self._place, self._as_set = Served(roots), as_set
         self._in_memory = OrderedDict[FollowedSession, bool]()  # Whether it is replayed.
         self._homes, self._gone = homes_among(roots), list[Entry]()
         self._counted: _Whole | None = None
@@ -94,6 +95,10 @@ class Hub:
     def billed(self) -> list[Entry]:
         """Every session, and those whose logs are gone."""
         return self._whole().entries
+
+    def unread(self) -> list[Path]:
+        logs = [s.path for s in self.index.sessions if not (s.entry or s.is_loading)]
+        return logs + [store for home in self._homes for store in stores_in(home)]
 
     def parent_of(self, session: FollowedSession) -> str | None:
         return session.header.parent or self._whole().parents.get(str(session.path))
@@ -170,20 +175,35 @@ class Hub:
         )
 
     async def _watch(self) -> None:
-        folders, prices = self._place.watched, self.prices.current()
-        batches = watchfiles.awatch(
-            *folders, watch_filter=None, recursive=not self._place.is_one_log, debounce=DEBOUNCE_MS,
-            step=STEP_MS, rust_timeout=TICK_MS, yield_on_timeout=True, stop_event=self.stopping,
-            ignore_permission_denied=True,
-        )  # fmt: skip
-        first = folders  # Something may have changed before the watch began.
-        async for changes in batches:
-            for path in {*first, *(Path(name) for _, name in changes)}:
-                self._notice(path)
-            first = []
-            if self.prices.current().digest != prices.digest:
-                prices = self.prices.current()
-                self.spawn(self._catch_up(self.sessions))
+        known = self._choices()
+        while not self.stopping.is_set():
+            place = self._place
+            first = place.watched  # Something may have changed before the watch began.
+            async with aclosing(place.changes(self.stopping)) as batches:
+                async for changes in batches:
+                    for path in {*first, *(Path(name) for _, name in changes)}:
+                        self._notice(path)
+                    first = []
+                    if (choices := self._choices()) != known:
+                        self._follow(is_other_agent=choices[0].logs.agent != known[0].logs.agent)
+                        known = choices
+                    if self._place is not place:
+                        break
+
+    def _choices(self) -> tuple[Settings, str, Note | None, Note | None]:
+        settings, prices = self.settings.current(), self.prices.current()
+        return settings, prices.digest, self.settings.problem, self.prices.problem
+
+    def _follow(self, *, is_other_agent: bool) -> None:
+        """Settings or prices have changed, so every page must ask again."""
+        if is_other_agent and self._as_set:
+            with suppress(FoldEngineError):  # That agent has no home.
+                roots = find_roots(None, agents_named(self.settings.current().logs.agent))
+                self._place, self._homes = Served(roots), homes_among(roots)
+                self._rescan(None)
+        self.index = SessionIndex(self.index.sessions)
+        self.changed.send()
+        self.spawn(self._catch_up(self.sessions))
 
     def _notice(self, path: Path) -> None:
         known = self._by_slot.get(slot_of(path))
@@ -203,9 +223,13 @@ class Hub:
         for place in self._place.watched:
             self._rescan(place)
 
-    def _rescan(self, place: Path) -> None:
+    def _rescan(self, place: Path | None) -> None:
         found = {slot_of(log): log for log in self._place.logs(place)}
-        inside = (s for s in self._by_slot if self._place.is_one_log or s.is_relative_to(place))
+        inside = (
+            s
+            for s in self._by_slot
+            if self._place.is_one_log or not place or s.is_relative_to(place)
+        )
         for slot in [slot for slot in inside if slot not in found]:
             gone = self._by_slot.pop(slot)
             gone.is_deleted = True

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 from starlette.requests import Request
 
 from fold_engine.actions.memory_extraction import draw_memories
@@ -55,7 +55,10 @@ async def recall(request: Request) -> Json:
         "kind": query.get("kind") or None,
     }
     logs = {session.path: session.header.cwd for session in chosen}
-    work = partial(_search, query.get("q", ""), logs, hub.settings.current().memory, options)
+    memory = hub.settings.current().memory
+    if query.get("project") or query.get("session"):
+        memory = evolve(memory, scope="strict")
+    work = partial(_search, query.get("q", ""), logs, memory, options)
     try:
         hits = await apart(hub.searching, work)
     except _StillIndexing as progress:

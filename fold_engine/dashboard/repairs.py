@@ -1,5 +1,6 @@
 """Why a session will not open, its repair, and the undoing of that."""
 
+from functools import partial
 from pathlib import Path
 
 from attrs import frozen
@@ -12,6 +13,7 @@ from fold_engine.dashboard.auditor import judge_places
 from fold_engine.dashboard.web import apart, body_of, hub_of, json_route, session_of
 from fold_engine.errors import Refused
 from fold_engine.runtime.codec import to_json
+from fold_engine.text import digest
 from fold_engine.wording import note
 from fold_projections.core.jsontext import Json
 
@@ -44,7 +46,7 @@ async def audit(request: Request) -> Json:
 
 
 async def mend(request: Request) -> Json:
-    """`key` is where the session is then found: a repair may move it, or find its real id."""
+    """`key` is where the session is then found: a repair may move it, or set it aside."""
     asked, hub, session = await body_of(request, Asked), hub_of(request), session_of(request)
     mark = session.fingerprint()
     apply = asked.previewed is not None and asked.previewed == mark
@@ -53,7 +55,25 @@ async def mend(request: Request) -> Json:
         hub.rescan()
         if moved := hub.index.at(outcome.result) or hub.index.find(session.header.id):
             await hub.open(session := moved)
-    return {**to_json(outcome), "mark": mark, "key": hub.index.key_of(session)}
+    key = None if session.is_deleted else hub.index.key_of(session)
+    return {**to_json(outcome), "mark": mark, "key": key}
+
+
+async def mend_all(request: Request) -> Json:
+    """Every DSH session that will not open."""
+    asked, hub = await body_of(request, Asked), hub_of(request)
+    closed = [s for s in hub.sessions if s.verdict and s.verdict.opens_now is False]
+    mark = digest(repr(sorted((str(s.path), s.fingerprint()) for s in closed)))
+    work = partial(repair, [s.path for s in closed], apply=asked.previewed == mark)
+    names = {str(s.path): {"key": hub.index.key_of(s), "title": s.listed.title} for s in closed}
+    outcomes = await apart(hub.reporting, work)
+    if asked.previewed == mark:
+        hub.rescan()
+    return {
+        "outcomes": [to_json(outcome) | names.get(outcome.path, {}) for outcome in outcomes],
+        "mark": mark,
+        "applied": asked.previewed == mark,
+    }
 
 
 def _outcome(log: Path, is_undo: bool, apply: bool) -> Outcome:
@@ -63,6 +83,7 @@ def _outcome(log: Path, is_undo: bool, apply: bool) -> Outcome:
 
 
 ROUTES = [
+    json_route("POST", "/api/repairs", mend_all),
     json_route("GET", "/api/sessions/{id}/audit", audit),
     json_route("POST", "/api/sessions/{id}/repair", mend),
 ]

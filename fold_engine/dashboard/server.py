@@ -18,11 +18,13 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from fold_engine.dashboard import (
+    activity,
     controls,
     costs,
     details,
     feeds,
     memories,
+    overview,
     prices,
     repairs,
     settings,
@@ -33,10 +35,24 @@ from fold_engine.dashboard.hub import Hub
 from fold_engine.dashboard.security import Guard
 from fold_engine.dashboard.web import json_route
 from fold_engine.errors import FoldEngineError
+from fold_engine.reports.markup import STYLES
 from fold_projections.core.jsontext import Json
 
 _STATIC = Path(__file__).with_name("static")
-_PARTS = (feeds, updates, details, transcripts, costs, prices, repairs, controls, settings, memories)
+_PARTS = (
+    feeds,
+    updates,
+    details,
+    transcripts,
+    costs,
+    prices,
+    repairs,
+    controls,
+    settings,
+    memories,
+    overview,
+    activity,
+)
 
 
 def application(hub: Hub, token: str, hosts: Sequence[str] = ()) -> Starlette:
@@ -50,6 +66,7 @@ def application(hub: Hub, token: str, hosts: Sequence[str] = ()) -> Starlette:
     routes = [
         Route("/", lambda _: FileResponse(_STATIC / "index.html")),
         Route("/static/plotly.js", lambda _: FileResponse(_plotly())),
+        Route("/static/markup.css", lambda _: FileResponse(STYLES)),
         Mount("/static", StaticFiles(directory=_STATIC)),
         json_route("GET", "/api/files", _files),
         *(route for part in _PARTS for route in part.ROUTES),
@@ -87,7 +104,7 @@ def serve(
 
 async def _files(request: Request) -> Json:
     own = (path.relative_to(_STATIC).as_posix() for path in _STATIC.rglob("*.*"))
-    return {"files": [f"/static/{name}" for name in (*own, "plotly.js")]}
+    return {"files": [f"/static/{name}" for name in (*own, "plotly.js", "markup.css")]}
 
 
 def _plotly() -> Path:

@@ -1,9 +1,11 @@
 """The served sessions: which files they are, what each is called, and whose subagent it is."""
 
-from collections.abc import Iterable, Iterator
+import asyncio
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
+import watchfiles
 from attrs import frozen
 
 from fold_engine.catalog.copies import length_of
@@ -12,6 +14,7 @@ from fold_engine.formats.archive import container
 from fold_engine.formats.discovery import Roots
 from fold_engine.formats.homes import Agents
 from fold_engine.formats.walk import current_log, logs_under, session_roots
+from fold_engine.runtime.follow import DEBOUNCE_MS, STEP_MS, TICK_MS
 
 
 class Served:
@@ -30,6 +33,16 @@ class Served:
         folders = [folder for folder in self._folders if folder.is_dir()]
         folders += [home for home in homes if not any(f.is_relative_to(home) for f in folders)]
         self.watched = [container(self.first).parent] if self.is_one_log else folders
+
+    def changes(
+        self, stop: asyncio.Event
+    ) -> AsyncGenerator[set[tuple[watchfiles.Change, str]], None]:
+        """In batches, of which an empty one comes every so often."""
+        return watchfiles.awatch(
+            *self.watched, watch_filter=None, recursive=not self.is_one_log, debounce=DEBOUNCE_MS,
+            step=STEP_MS, rust_timeout=TICK_MS, yield_on_timeout=True, stop_event=stop,
+            ignore_permission_denied=True,
+        )  # fmt: skip
 
     def logs(self, under: Path | None = None) -> list[Path]:
         if self.is_one_log:

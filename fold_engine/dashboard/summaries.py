@@ -1,5 +1,6 @@
 """One line's worth about a served session."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from fold_engine.cost.periods import Period
@@ -36,6 +37,12 @@ def summary_of(hub: Hub, session: FollowedSession, prices: PriceTable | None) ->
         "cost": to_json(cost),
         "loading": session.is_loading,
     }
+
+
+def names_of(hub: Hub, ids: Iterable[str]) -> Json:
+    """For links: the title of each of these sessions that is served."""
+    found = {name: hub.index.find(name) for name in ids}
+    return {name: session.listed.title for name, session in found.items() if session}
 
 
 def audit_summary(session: FollowedSession) -> Json | None:

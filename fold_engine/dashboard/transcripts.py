@@ -1,27 +1,41 @@
-"""The conversation: by pages, and as a file to keep."""
+"""The conversation: a stretch at a time, and as a file to keep."""
 
 from pathlib import Path
 
 from starlette.requests import Request
 
+from fold_engine.catalog.entries import Entry
+from fold_engine.cost.prices import PriceTable
+from fold_engine.dashboard.summaries import money_of, names_of
 from fold_engine.dashboard.web import apart, hub_of, json_route, number, session_of
 from fold_engine.reports.masking import masker_for
 from fold_engine.reports.transcript import documents
 from fold_engine.reports.transcript.entries import Filter, entries_of, masked, replay_transcript
-from fold_engine.reports.transcript.pages import Page, page_of
+from fold_engine.reports.transcript.pages import PAGE_ENTRIES, Asked, page_of
+from fold_engine.reports.transcript.turn_costs import turn_costs, turn_prices
 from fold_engine.runtime.codec import to_json
+from fold_engine.runtime.replay import source_of
+from fold_projections.charges import CHARGES
 from fold_projections.core.jsontext import Json
 from fold_projections.secret_places import SECRET_PLACES
 from fold_projections.session_title import SESSION_TITLE
+from fold_projections.transcript import TRANSCRIPT
+
+_MOST_ENTRIES = 500
 
 
 async def page(request: Request) -> Json:
-    query = request.query_params
-    tools = tuple(query.get("tool", "").split())
-    chosen = Filter(None, tools, bool(query.get("errors")), with_hidden=False)
-    place = (number(request, "page"), number(request, "at"))
-    found = await apart(hub_of(request).reporting, _page, session_of(request).path, chosen, *place)
-    return {**to_json(found)}
+    """`costs` are by turn. `names` are those of its subagents."""
+    hub, session, query = hub_of(request), session_of(request), request.query_params
+    chosen = Filter(None, tuple(query.get("tool", "").split()), bool(query.get("errors")))
+    count = min(max(1, number(request, "count") or PAGE_ENTRIES), _MOST_ENTRIES)
+    start, at = number(request, "start"), number(request, "at")
+    asked = Asked(start, count, at, query.get("find", ""), bool(query.get("whole")))
+    await hub.open(session, replay=False)
+    billed = (hub.counted([session]), money_of(hub)[0])
+    found = await apart(hub.reporting, _page, session.path, chosen, asked, *billed)
+    children = filter(None, (entry["subagent"] for entry in found["entries"]))
+    return found | {"names": names_of(hub, children)}
 
 
 async def document(request: Request) -> Json:
@@ -31,8 +45,15 @@ async def document(request: Request) -> Json:
     return await apart(hub_of(request).reporting, _document, path, *choices)
 
 
-def _page(path: Path, chosen: Filter, number: int | None, seq: int | None) -> Page:
-    return page_of(replay_transcript(path), chosen, number, seq)
+def _page(
+    path: Path, chosen: Filter, asked: Asked, own: list[Entry], prices: PriceTable | None
+) -> Json:
+    replay = replay_transcript(path)
+    lines = list(replay.rows(TRANSCRIPT))
+    found = page_of(source_of(replay), list(filter(chosen.keeps, lines)), asked)
+    costs = turn_costs(lines, own[0].rows(CHARGES), prices) if own and prices else {}
+    turns = {entry.turn for entry in found.entries}
+    return {**to_json(found), "costs": {str(n): to_json(costs.get(n)) for n in turns}}
 
 
 def _document(path: Path, as_html: bool, redact: str) -> Json:
@@ -44,7 +65,10 @@ def _document(path: Path, as_html: bool, redact: str) -> Json:
     mask = None if redact in ("no", "false", "0") else masker_for(replay, hides_home=bool(redact))
     if mask:
         title, entries = mask(title), (masked(entry, mask) for entry in entries)
-    text = "".join((documents.html if as_html else documents.markdown)(title, entries))
+    if as_html:
+        text = "".join(documents.html(title, replay, Filter(), mask, turn_prices(replay)))
+    else:
+        text = "".join(documents.markdown(title, entries))
     return {"text": text, "secrets": mask.count if mask else 0}
 
 

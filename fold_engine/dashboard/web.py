@@ -12,6 +12,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from fold_engine.clock import now_ms
+from fold_engine.cost.periods import Period, period_of
 from fold_engine.dashboard.followed import FollowedSession
 from fold_engine.dashboard.hub import Hub
 from fold_engine.errors import BadLog, FoldEngineError, Refused, note_of
@@ -82,6 +84,11 @@ def number(request: Request, name: str) -> int | None:
     if typed is not None and not re.fullmatch(r"-1|[0-9]{1,15}", typed):
         raise HTTPException(400, str(note("not-a-number", name=name)))
     return None if typed is None else int(typed)
+
+
+def period_in(request: Request) -> Period:
+    query = request.query_params
+    return period_of(query.get("since"), query.get("until"), query.get("zone"), now_ms())
 
 
 async def body_of(request: Request, shape: type[T]) -> T:

@@ -102,6 +102,10 @@ class Log(ABC):
         """The logged message, with what later events did to it."""
         return message.body.logged
 
+    def images(self, message: Message) -> list[bytes]:
+        """The files, as far as the agent still has them."""
+        return []
+
     def audit(self) -> Report:
         """What cannot be read. DSH's logs are judged by `fold_engine.audit` instead."""
         raise NotImplementedError

@@ -39,18 +39,18 @@ def logs_under(folder: Path, agents: Agents = EVERY_AGENT) -> list[Path]:
 def searched(folder: Path, agents: Agents = EVERY_AGENT) -> list[Path]:
     """As `logs_under`. A store that we cannot read must not pass for an empty one."""
     logs = logs_under(folder, agents)
-    for store in (place / name for place in _store_places(folder) for name in _STORE_NAMES):
-        if store.is_file():
-            if not logs:
-                raise FoldEngineError(note("sqlite-store", path=store))
-            _logger.warning("%s", note("sqlite-store-beside", path=store))
+    for store in stores_in(folder):
+        if not logs:
+            raise FoldEngineError(note("sqlite-store", path=store))
+        _logger.warning("%s", note("sqlite-store-beside", path=store))
     return logs
 
 
-def _store_places(folder: Path) -> list[Path]:
-    """A newer DSH imports the logs into `.segments`, and leaves them as they were."""
+def stores_in(folder: Path) -> list[Path]:
+    """SQLite stores. A newer DSH imports the logs into one, and leaves them as they were."""
     roots = [folder, folder / "sessions", *(p for p in folder.parents[:2] if p.name == "sessions")]
-    return [place for root in roots for place in (root, root / ".segments")]
+    places = (place for root in roots for place in (root, root / ".segments"))
+    return [place / name for place in places for name in _STORE_NAMES if (place / name).is_file()]
 
 
 def logs_in(folder: Path, names: Sequence[str], agents: Agents = EVERY_AGENT) -> list[Path]:

@@ -1,5 +1,6 @@
 """Text from a log as HTML that runs nothing and fetches nothing."""
 
+from base64 import b64encode
 from functools import cache
 from html import escape
 from pathlib import Path
@@ -10,9 +11,12 @@ from fold_engine.text import printable
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
+STYLES = Path(__file__).with_name("markup.css")
+
 _LONGEST_RENDERED_CHARS = 100_000
 _LONGEST_HIGHLIGHTED_CHARS = 20_000
 _LINK_STARTS = ("http://", "https://", "mailto:")
+_IMAGE_TYPES = ("image/png", "image/apng", "image/jpeg", "image/gif", "image/webp")
 _DIFF_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
 
 
@@ -54,6 +58,16 @@ def diff_html(diff: str) -> str:
         for line in diff.split("\n")
     )
     return f'<pre class="diff">{"".join(lines)}</pre>' if diff else ""
+
+
+def image_html(file: bytes) -> str:
+    """By what the file is, whatever the log calls it. A drawing could hold a script."""
+    import filetype
+
+    kind = filetype.guess_mime(file) if file else None
+    if kind not in _IMAGE_TYPES:
+        return ""
+    return f'<img alt="" src="data:{kind};base64,{b64encode(file).decode()}">'
 
 
 @cache

@@ -1,5 +1,6 @@
 """A row for each tool call, once its result is in: the outcome and the size, but no text."""
 
+import re
 from zlib import crc32
 
 from attrs import evolve
@@ -8,8 +9,13 @@ from fold_projections.core.bodies import PREVIEW_CHARS
 from fold_projections.core.contract import Projection
 from fold_projections.core.events import Event, Header, ToolCall, ToolResult, TurnEnd
 from fold_projections.core.values import record
-from fold_projections.secrets import masked
+from fold_projections.secrets import MASK, masked
+from fold_projections.secrets.values import looks_random
 from fold_projections.tools import command_of, has_failed, is_reading
+
+_SHORTEST_SECRET = 8
+_WORD = re.compile(rf"[A-Za-z0-9]{{{_SHORTEST_SECRET},}}")
+_RUNS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
 
 
 @record
@@ -77,8 +83,17 @@ def pending(state: Waiting) -> list[ToolRun]:
 
 
 def preview_of(arguments: str) -> str:
-    """Masked before it is cut, since half a secret is not recognised."""
-    return masked(command_of(arguments, 4 * PREVIEW_CHARS))[:PREVIEW_CHARS]
+    """Masked before it is cut, since half a secret is not recognised.
+
+    A secret that was named elsewhere may stand bare here, so any random word is masked too.
+    """
+    command = masked(command_of(arguments, 4 * PREVIEW_CHARS))
+    return _WORD.sub(lambda word: MASK if _is_random(word[0]) else word[0], command)[:PREVIEW_CHARS]
+
+
+def _is_random(word: str) -> bool:
+    """Unlike a name with a number in it, it keeps changing between letters and digits."""
+    return looks_random(word, _SHORTEST_SECRET) and len(_RUNS.findall(word)) > len(word) / 3
 
 
 def _started(call: ToolCall) -> ToolRun:

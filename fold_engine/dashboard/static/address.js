@@ -29,8 +29,20 @@ export const queryOf = values =>
  */
 export function keepFilters(values, base = path()) {
   const query = queryOf(values)
-  history.replaceState(null, '', query ? `${base}?${query}` : base)
+  history.replaceState(history.state, '', query ? `${base}?${query}` : base)
   sessionStorage.place = location.hash
 }
+
+/**
+ * What tells one page from another: all of an address but its seq.
+ * @param {string} url
+ */
+export function placeOf(url) {
+  const [start, query = ''] = new URL(url).hash.split('?')
+  const [name = '', subject, tab = 'context'] = start.slice(2).split('/')
+  return JSON.stringify([name, subject, tab, query])
+}
+
+export const { timeZone: zone } = Intl.DateTimeFormat().resolvedOptions()
 
 const path = () => location.hash.split('?')[0] || '#/'

@@ -1,45 +1,37 @@
 // The frame around every page, and the address: #/session/ID/TAB/REQUEST.
-import { address } from './address.js'
+import { address, placeOf } from './address.js'
 import { takeToken } from './api.js'
-import { discardCharts } from './chart.js'
 import { button, fill, h } from './dom.js'
 import { blendIn, hostSession, hostTheme, isFramed } from './frame.js'
 import { language, t } from './language.js'
-import { listen } from './live.js'
-import { askForLink, showConnection } from './signin.js'
+import { listen, whenChanged } from './live.js'
+import { askForLink, showConnection, showFault } from './signin.js'
+import { activityPage } from './views/activity.js'
 import { costPage } from './views/bill.js'
 import { memoryPage } from './views/memory.js'
+import { overviewPage } from './views/overview.js'
 import { searchPage } from './views/search.js'
 import { sessionPage } from './views/session.js'
 import { sessionLink, sessionsPage } from './views/sessions.js'
 import { settingsPage } from './views/settings.js'
+import { visit } from './visits.js'
 
-const MENU = { '': t('Sessions'), cost: t('Cost'), search: t('Search'), memory: t('Memory'), settings: t('Settings') }
-const PAGES = { '': sessionsPage, session: sessionPage, cost: costPage, search: searchPage, memory: memoryPage, settings: settingsPage }
+const MENU = { '': t('Overview'), sessions: t('Sessions'), cost: t('Cost'), activity: t('Activity'), search: t('Search'), memory: t('Memory'), settings: t('Settings') }
+const PAGES = { '': overviewPage, sessions: sessionsPage, session: sessionPage, cost: costPage, activity: activityPage, search: searchPage, memory: memoryPage, settings: settingsPage }
 
 const root = document.documentElement
-const main = document.querySelector('main')
-let shown
 
-function route(afresh) {
+function route(afresh, from) {
   takeToken()
   sessionStorage.place = location.hash || '#/'
   const { name, subject, tab, seq } = address()
-  const place = JSON.stringify([name, subject, tab])
-  if (afresh || place !== shown?.place) {
-    shown?.leaving.abort()
-    discardCharts(main)
-    document.title = 'fold-engine'
-    const leaving = new AbortController()
-    const page = (Object.hasOwn(PAGES, name) ? PAGES[name] : sessionsPage)({ subject, tab, signal: leaving.signal })
-    shown = { place, leaving, page }
-    const hadFocus = main.contains(document.activeElement)
-    main.replaceChildren(page.element)
-    if (hadFocus) (main.querySelector('[aria-current]') ?? Object.assign(main, { tabIndex: -1 })).focus({ preventScroll: true })
-    root.classList.toggle('own', name === 'session' && subject === hostSession)
-    drawHeader(name === 'session' ? '' : name)
-  }
-  shown.page.choose?.(seq)
+  const isSamePlace = Boolean(from) && !from.includes('#token=') && placeOf(from) === placeOf(location.href)
+  if (!isSamePlace) document.title = 'fold-engine'
+  const make = signal => (Object.hasOwn(PAGES, name) ? PAGES[name] : overviewPage)({ subject, tab, signal })
+  const page = visit(make, { afresh, isSamePlace, lasts: !['settings', 'memory'].includes(name) })
+  root.classList.toggle('own', name === 'session' && subject === hostSession)
+  if (!isSamePlace) drawHeader(name === 'session' ? 'sessions' : name)
+  page.choose?.(seq)
 }
 
 function drawHeader(current) {
@@ -63,8 +55,9 @@ function prefer(name, value) {
 root.lang = language
 root.dataset.theme = hostTheme ?? localStorage.theme ?? (matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light')
 blendIn()
-addEventListener('hashchange', () => route())
+addEventListener('hashchange', ({ oldURL }) => route(false, oldURL))
 addEventListener('signed-out', askForLink)
 addEventListener('signed-in', () => document.querySelector('#connection form') && (showConnection(false), route(true)))
 route()
 listen(showConnection)
+whenChanged(new AbortController().signal, showFault, () => false)

@@ -65,9 +65,9 @@ export function choice(label, options, value) {
 }
 
 /** A line that opens, and loads its content the first time. */
-export function expandable(key, summary, load) {
-  const content = h('')
-  return h('details.item', { key, ontoggle: ({ target }) => target.open && !content.firstChild && fillLater(content, load) }, h('summary', summary), content)
+export function expandable(key, summary, load, show) {
+  const content = h('', { version: 1 })
+  return h('details.item', { key, ontoggle: ({ target }) => target.open && !content.firstChild && fillLater(content, load, show) }, h('summary', summary), content)
 }
 
 const present = children => children.flat(Infinity).filter(child => child || child === 0)

@@ -25,4 +25,6 @@ export function dollars(usd) {
   return (usd < 0 ? '−' : '') + (Object.hasOwn(SIGNS, name) ? SIGNS[name] + figure : `${figure} ${name}`)
 }
 export const price = cost => cost ? (cost.assumed_for?.length ? '~' : '') + dollars(cost.usd) + (cost.usd != null && (cost.unpriced_calls || cost.incomplete) ? '+' : '') : '–'
+export const assumed = (usd, isAssumed) => (isAssumed && usd != null ? '~' : '') + dollars(usd)
+export const short = numbers({ notation: 'compact' })
 export const when = time => time ? new Date(time).toLocaleString(language, { dateStyle: 'short', timeStyle: 'short' }) : '–'

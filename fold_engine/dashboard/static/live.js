@@ -6,6 +6,8 @@ import { api, sessionPath, stream } from './api.js'
 const others = new BroadcastChannel('fold-engine')
 /** @type {Set<(ids: ?string[]) => void>} */
 const listeners = new Set()
+/** @type {WeakSet<AbortSignal>} */
+const resting = new WeakSet()
 
 /** @param {(isLost: boolean) => void} onConnection */
 export function listen(onConnection) {
@@ -38,10 +40,23 @@ export function listen(onConnection) {
  */
 export function whenChanged(signal, work, cares = () => true) {
   /** @param {?string[]} ids */
-  const listener = ids => (!ids || ids.some(cares)) && work()
+  const listener = ids => !resting.has(signal) && (!ids || ids.some(cares)) && work()
   listeners.add(listener)
+  signal.addEventListener('wake', () => work())
   signal.addEventListener('abort', () => listeners.delete(listener))
   work()
+}
+
+/**
+ * A page that is out of sight hears of no change until it wakes.
+ * @param {AbortSignal} signal
+ */
+export const rest = signal => resting.add(signal)
+
+/** @param {AbortSignal} signal */
+export function wake(signal) {
+  resting.delete(signal)
+  signal.dispatchEvent(new Event('wake'))
 }
 
 /**
@@ -58,8 +73,8 @@ export function paced(work, restMs = 0) {
       isWanted = false
       const start = performance.now()
       await work()
-      const rest = restMs && restMs + 3 * (performance.now() - start)
-      if (rest) await new Promise(resolve => setTimeout(resolve, rest))
+      const pause = restMs && restMs + 3 * (performance.now() - start)
+      if (pause) await new Promise(resolve => setTimeout(resolve, pause))
     }
     isBusy = false
   }

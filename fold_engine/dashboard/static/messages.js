@@ -13,13 +13,17 @@ export const PARTS = {
   assistant: t('Assistant'),
   tool: t('Tool results'),
   unlogged: t('Not in the log'),
+  beyond: t('Counted beyond the estimate'),
 }
 export const REWRITES = { cut: t('pruned'), shortened: t('shortened'), folded: t('folded'), restored: t('restored') }
 
 export const sum = numbers => numbers.reduce((total, number) => total + number, 0)
 export const dot = part => h('span.dot', { style: `background: var(--${part})` })
 
-export function compositionBar(composition, window, gauge) {
+export const withGap = (composition, counted) => ({ ...composition, beyond: Math.max(0, (counted ?? 0) - sum(Object.values(composition))) })
+
+export function compositionBar(estimate, window, gauge) {
+  const composition = withGap(estimate, gauge)
   const total = sum(Object.values(composition))
   const parts = Object.keys(PARTS).filter(part => composition[part])
   const width = part => 100 * composition[part] / total * (window ? Math.min(1, (gauge ?? total) / window) : 1)
@@ -41,7 +45,7 @@ export function nodeItem(id, node, ...badges) {
   return expandable(`node ${node.seq}`, line(node.seq, [dot(node.category), name], words, count(node.tokens), marks), () => messageText(id, node.seq))
 }
 
-export async function messageText(id, seq) {
+export async function messageText(id, seq, withText = true) {
   const { text, hid, action } = await api(`${sessionPath(id)}/messages/${seq}`)
-  return [h('pre', { tabIndex: 0 }, text), action && actionOnMessage(id, action, seq), hid.length > 0 && h('h3', t('It took the place of')), hid.map(node => nodeItem(id, node))]
+  return [withText && h('pre', { tabIndex: 0 }, text), action && actionOnMessage(id, action, seq), hid.length > 0 && h('h3', t('It took the place of')), hid.map(node => nodeItem(id, node))]
 }

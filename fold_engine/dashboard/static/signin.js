@@ -1,5 +1,5 @@
-// The strip above the page, for when the server cannot be reached or does not know this browser.
-import { signIn } from './api.js'
+// The strips above the page: the server is out of reach, or has a fault, or wants a token.
+import { api, signIn } from './api.js'
 import { fill, form, h } from './dom.js'
 import { isFramed } from './frame.js'
 import { t } from './language.js'
@@ -10,6 +10,16 @@ const strip = /** @type {HTMLElement} */ (document.getElementById('connection'))
 export function showConnection(isLost) {
   if (!isLost) fill(strip)
   else if (!strip.firstChild) fill(strip, t('Disconnected. Trying again…'))
+}
+
+/** Money is never shown at other prices, or in another currency, than were set. */
+export async function showFault() {
+  const { fault } = await api('money').catch(() => ({}))
+  const mend = h('a', { href: '#/settings' }, t('Settings'))
+  fill(
+    document.getElementById('fault'),
+    fault && [t('No money can be shown.'), ' ', fault, ' ', mend],
+  )
 }
 
 export function askForLink() {

@@ -13,6 +13,7 @@ from fold_engine.formats.claude_code.names import AGENT, LOG_NAME, own_folder, s
 from fold_engine.formats.claude_code.preambles import preamble_after
 from fold_engine.formats.claude_code.translator import ClaudeTranslator
 from fold_engine.formats.contract import Index, Wants
+from fold_engine.formats.jsonl.images import blocks_within, decoded
 from fold_engine.formats.jsonl.log import JsonlLog
 from fold_engine.formats.jsonl.rows import Row, Rows, epoch_ms, fields, text
 from fold_engine.formats.logfile import LogFile
@@ -67,6 +68,10 @@ class ClaudeLog(JsonlLog):
 
     def translator(self, wants: Wants, remembered: Json) -> ClaudeTranslator:
         return ClaudeTranslator(wants, remembered, self.header, self._nodes, self._subagents)
+
+    def images(self, message: Message) -> list[bytes]:
+        blocks = blocks_within(message.body.logged, "image")
+        return [decoded(text(fields(block.get("source")).get("data"))) for block in blocks]
 
     def preamble(self, seq: int, index: Index) -> Preamble:
         return preamble_after(takewhile(lambda row: row.seq <= seq, self.rows()))

@@ -12,12 +12,13 @@ from fold_engine.formats.codex.forks import Fork, base_of, spawner_of
 from fold_engine.formats.codex.names import AGENT, ROLLOUT_NAME, rollout_of
 from fold_engine.formats.codex.translator import CodexTranslator
 from fold_engine.formats.contract import Index, Wants
+from fold_engine.formats.jsonl.images import blocks_within, decoded
 from fold_engine.formats.jsonl.log import JsonlLog
 from fold_engine.formats.jsonl.rows import Row, Rows, count, epoch_ms, first_record, text
 from fold_engine.formats.logfile import LogFile
 from fold_engine.wording import Note, note
 from fold_projections.core.bodies import Preamble
-from fold_projections.core.events import Header
+from fold_projections.core.events import Header, Message
 from fold_projections.core.jsontext import Json
 
 # A fork's own seqs start well after its parent's, so that they hold with or without that file.
@@ -58,6 +59,10 @@ class CodexLog(JsonlLog):
 
     def translator(self, wants: Wants, remembered: Json) -> CodexTranslator:
         return CodexTranslator(wants, remembered, self._meta, self.header.subagent)
+
+    def images(self, message: Message) -> list[bytes]:
+        blocks = blocks_within(message.body.logged, "input_image")
+        return [decoded(text(block.get("image_url")).partition(";base64,")[2]) for block in blocks]
 
     def preamble(self, seq: int, index: Index) -> Preamble:
         listed: list[Json] = []

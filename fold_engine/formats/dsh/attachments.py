@@ -17,12 +17,27 @@ def images_of(message: Json) -> Iterator[Json]:
     return (block for block in blocks_of(message) if block["type"] == "image")
 
 
+def images_beside(log: Path, message: Json) -> Iterator[bytes]:
+    """The files of a message's images, from the home that its log lies in."""
+    for block in images_of(message):
+        attachment = block.get("attachment")
+        homes = log.absolute().parents if type(attachment) is dict else ()
+        paths = (_path_of(home, block["attachment"]) for home in homes)
+        if path := next(filter(None, paths), None):
+            yield path.read_bytes()
+
+
 def stored_image(home: Path, attachment: Json) -> Json | None:
     """What a reference to this image must say. None if the file is missing or damaged."""
+    path = _path_of(home, attachment)
+    return _described(path, path.stat().st_mtime_ns) if path else None
+
+
+def _path_of(home: Path, attachment: Json) -> Path | None:
     if not (found := _ID.fullmatch(str(attachment.get("attachmentId")))):
         return None
     path = home / "attachments" / "v1" / "objects" / found[1][:2] / found[1]
-    return _described(path, path.stat().st_mtime_ns) if path.is_file() else None
+    return path if path.is_file() else None
 
 
 @lru_cache(256)

@@ -8,6 +8,7 @@ from sys import maxsize
 from fold_engine.errors import BadLog
 from fold_engine.formats.blocks import Block
 from fold_engine.formats.contract import START, Index, Log, Position, Scan, Wants
+from fold_engine.formats.dsh.attachments import images_beside
 from fold_engine.formats.dsh.decode import events_among
 from fold_engine.formats.dsh.header import parse_header
 from fold_engine.formats.dsh.messages import with_offloads
@@ -44,6 +45,9 @@ class DshLog(Log):
 
     def events(self, seqs: Iterable[int], index: Index) -> dict[int, Event]:
         return events_among(self.records(seqs, index).values())
+
+    def images(self, message: Message) -> list[bytes]:
+        return list(images_beside(self.file.path, message.body.logged))
 
     def preamble(self, seq: int, index: Index) -> Preamble:
         header = self.records([seq], index)[seq]["data"]["header"]

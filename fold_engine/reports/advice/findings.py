@@ -82,7 +82,7 @@ def finding_of(waste: Waste, share: float, hit_rates: Mapping[str, float]) -> Fi
                 f"{code}-dsh" if agent == DSH and not waste.subject.startswith("deepseek") else code
             )
         case "cache-expired":
-            values["command"] = "fold-engine fold SESSION --copy"
+            values["command"] = "`fold-engine fold SESSION --copy`"
         case "prompt-changed" if waste.subject:
             seen = action = f"{code}-unlogged"
         case "unused-tools":
@@ -156,5 +156,5 @@ def _compacting(agent: str, size: int, windows: Sequence[str]) -> dict[str, Valu
         "ratio": round(size / window, 3),
         "kept": kept_tokens(size, rules),
         "window": size + rules.headroom_tokens,
-        "command": f"fold-engine simulate --agent {agent} --compact-at {size}",
+        "command": f"`fold-engine simulate --agent {agent} --compact-at {size}`",
     }

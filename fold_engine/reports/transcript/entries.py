@@ -50,7 +50,6 @@ class Filter:
     turns: range | None = None
     tools: tuple[str, ...] = ()
     errors: bool = False
-    with_hidden: bool = True
 
     def keeps(self, line: Line) -> bool:
         return (
@@ -77,19 +76,21 @@ def lines_of(replay: Replay, chosen: Filter) -> Iterator[Line]:
 
 
 def entries_of(replay: Replay, chosen: Filter) -> Iterator[Entry]:
-    return with_text(source_of(replay), lines_of(replay, chosen), with_hidden=chosen.with_hidden)
+    found = with_events(source_of(replay), lines_of(replay, chosen), with_hidden=True)
+    return (entry_of(line, events, with_hidden=True) for line, events in found)
 
 
-def with_text(
+def with_events(
     source: Source, lines: Iterable[Line], *, with_hidden: bool = False
-) -> Iterator[Entry]:
+) -> Iterator[tuple[Line, dict[int, e.Event]]]:
+    """Each line, and by seq at least the events that it names."""
     rest = iter(lines)
     # A salvaged log has no index, so every lookup would read all of it.
     while some := list(islice(rest, None if source.salvage else _LOOKED_UP_AT_ONCE)):
         seqs = {seq for line in some for seq in (line.seq, line.call_seq) if seq is not None}
         seqs |= {item.seq for line in some for item in line.hidden if with_hidden}
         events = source.events(seqs)
-        yield from (_entry(line, events, with_hidden) for line in some)
+        yield from ((line, events) for line in some)
 
 
 def masked(entry: Entry, mask: Masker) -> Entry:
@@ -97,7 +98,7 @@ def masked(entry: Entry, mask: Masker) -> Entry:
     return evolve(entry, title=mask(entry.title), text=mask(entry.text), asides=asides)
 
 
-def _entry(line: Line, events: dict[int, e.Event], with_hidden: bool) -> Entry:
+def entry_of(line: Line, events: dict[int, e.Event], *, with_hidden: bool) -> Entry:
     event, asides = events.get(line.seq), list[Aside]()
     title, text = _title(line, event), _text(line, event)
     if isinstance(call := events.get(-1 if line.call_seq is None else line.call_seq), e.ToolCall):

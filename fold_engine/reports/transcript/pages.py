@@ -1,33 +1,102 @@
-"""A transcript, a page at a time."""
+"""A stretch of a transcript, for a page that loads it as the reader scrolls."""
 
-from attrs import evolve, frozen
+from collections.abc import Sequence
+from itertools import takewhile
 
-from fold_engine.reports.transcript.entries import Entry, Filter, lines_of, with_text
-from fold_engine.runtime.replay import Replay, source_of
+from attrs import frozen
+
+from fold_engine.reports.transcript.illustrated import Illustrated, illustrated
+from fold_engine.runtime.replay import Source
+from fold_projections.transcript import Kind, Line
 
 PAGE_ENTRIES = 50
-_SHOWN_CHARS = 4000
+_BEFORE_A_MARK = 10
+_PROSE_CHARS, _OTHER_CHARS = 20_000, 4000
+
+
+@frozen
+class Asked:
+    """From the index `start`, or around the seq `at`. With neither, the end.
+
+    `find` tells which of an answer's calls is meant. Nothing is clipped if it is wanted `whole`.
+    """
+
+    start: int | None = None
+    count: int = PAGE_ENTRIES
+    at: int | None = None
+    find: str = ""
+    whole: bool = False
+
+
+@frozen
+class Shown:
+    """`key` stays the same when a call gets its result."""
+
+    key: str
+    seq: int
+    time: int
+    turn: int
+    kind: Kind
+    title: str
+    html: str
+    error: bool
+    duration_ms: int | None
+    subagent: str | None
+    is_edit: bool
+    is_clipped: bool
+    is_waiting: bool
 
 
 @frozen
 class Page:
-    """`clipped` are the seqs of entries whose text goes on. `marked` is an index in `entries`."""
+    """`start` and `marked` are indexes among all `total` entries."""
 
-    number: int
-    entries: list[Entry]
-    is_last: bool
-    clipped: list[int]
+    start: int
+    total: int
+    entries: list[Shown]
     marked: int | None
 
 
-def page_of(replay: Replay, chosen: Filter, number: int | None, seq: int | None) -> Page:
-    """The page with that number, or with the first entry at or after that seq, or the last."""
-    lines = list(lines_of(replay, chosen))
-    later = (index for index, line in enumerate(lines) if seq is not None and line.seq >= seq)
-    marked, last = next(later, None), max(1, -(-len(lines) // PAGE_ENTRIES))
-    number = min(number or last, last) if marked is None else marked // PAGE_ENTRIES + 1
-    start = (max(1, number) - 1) * PAGE_ENTRIES
-    page = list(with_text(source_of(replay), lines[start : start + PAGE_ENTRIES]))
-    clipped = [entry.seq for entry in page if len(entry.text) > _SHOWN_CHARS]
-    shown = [evolve(entry, text=entry.text[:_SHOWN_CHARS]) for entry in page]
-    return Page(number, shown, number == last, clipped, None if marked is None else marked - start)
+def page_of(source: Source, lines: Sequence[Line], asked: Asked) -> Page:
+    marked = None if asked.at is None else _meant(source, lines, asked.at, asked.find)
+    start = len(lines) - asked.count if marked is None else marked - _BEFORE_A_MARK
+    start = max(0, start if asked.start is None else asked.start)
+    items = enumerate(illustrated(source, lines[start : start + asked.count]), start)
+    entries = [_shown(item, asked.whole or index == marked) for index, item in items]
+    return Page(start, len(lines), entries, marked)
+
+
+def _meant(source: Source, lines: Sequence[Line], seq: int, find: str) -> int | None:
+    """An answer's calls have entries of their own, which follow it."""
+    first = next((index for index, line in enumerate(lines) if line.seq >= seq), None)
+    if first is None or not (words := find.casefold().split()):
+        return first
+    if lines[first].seq == seq and lines[first].kind not in ("reasoning", "answer"):
+        return first
+
+    def fit(item: Illustrated) -> tuple[bool, int]:
+        own = item.entry.text if item.line.seq == seq else ""
+        text = "\n".join([own, *(aside.text for aside in item.entry.asides)]).casefold()
+        return " ".join(words) in text, sum(word in text for word in words)
+
+    near = lines[first : first + PAGE_ENTRIES]
+    own = takewhile(lambda line: line.seq == seq or line.kind in ("tool", "subagent"), near)
+    fits = list(map(fit, illustrated(source, own)))
+    return first + (fits.index(max(fits)) if fits else 0)
+
+
+def _shown(item: Illustrated, is_whole: bool) -> Shown:
+    line, is_clipped = item.line, False
+    limit = None if is_whole else _PROSE_CHARS if item.is_prose else _OTHER_CHARS
+
+    def clip(text: str) -> str:
+        nonlocal is_clipped
+        is_clipped |= limit is not None and len(text) > limit
+        return text[:limit]
+
+    html, subagent = item.html(clip), line.name if line.kind == "subagent" else None
+    key = f"{line.seq if line.call_seq is None else line.call_seq} {line.kind} {subagent or ''}"
+    return Shown(
+        key, line.seq, line.time, line.turn, line.kind, item.entry.title, html, line.error,
+        line.duration_ms, subagent, item.is_edit, is_clipped, line.what == "no-result",
+    )  # fmt: skip

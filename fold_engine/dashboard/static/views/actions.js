@@ -83,6 +83,7 @@ export function actionButtons(id, requests) {
         ),
       )
     })
+    revealConfirm(result)
   }
 
   const row = h(
@@ -91,6 +92,10 @@ export function actionButtons(id, requests) {
   )
   return h('.actions', row, result)
 }
+
+/** @param {HTMLElement} preview */
+export const revealConfirm = preview =>
+  preview.querySelector('.preview .primary')?.scrollIntoView({ block: 'nearest' })
 
 /** @param {Change} change */
 const changeLine = ({ seq, tool, command, messages, tokens }) =>

@@ -2,6 +2,7 @@
 import { api } from '../api.js'
 import { button, fill, h, note, report, table } from '../dom.js'
 import { t } from '../language.js'
+import { revealConfirm } from './actions.js'
 
 /**
  * @param {string} policy
@@ -20,9 +21,9 @@ export function adoptButton(policy, values, place, onAdopted) {
       onAdopted()
     })
 
-  const preview = () => {
+  const preview = async () => {
     place.focus()
-    report(place, async () => {
+    await report(place, async () => {
       const { options, revision, broken } = await api('settings')
       if (broken) return h('p.error', broken, ' ', h('a', { href: '#/settings' }, t('Settings')))
       /** @type {{ key: string, doc: string, value: unknown }[]} */
@@ -44,6 +45,7 @@ export function adoptButton(policy, values, place, onAdopted) {
         ),
       )
     })
+    revealConfirm(place)
   }
   return Object.assign(button(t('Adopt'), preview), { ariaLabel: t('Adopt {0}', policy) })
 }

@@ -1,11 +1,13 @@
 // What sessions cost: all of them, or one with its subagents.
-import { filters, keepFilters, queryOf } from '../address.js'
+import { filters, keepFilters, queryOf, zone } from '../address.js'
 import { api, sessionPath } from '../api.js'
 import { card, fillLater, form, h, note, table } from '../dom.js'
 import { labelled, oneOf } from '../fields.js'
-import { count, dollars, percent, price, t, when } from '../language.js'
+import { assumed, count, percent, price, t, when } from '../language.js'
 import { paced, whenChanged } from '../live.js'
-import { refill } from '../steady.js'
+import { patch } from '../patch.js'
+import { allowanceLine, totalFigures } from './budget.js'
+import { causeOf, extraCost } from './misses.js'
 import { pricesCard } from './prices.js'
 import { AGENTS, sessionLink } from './sessions.js'
 
@@ -21,21 +23,6 @@ const GROUPINGS = {
   project: t('Project'),
   session: t('Session'),
   tool: t('Tool'),
-}
-/** @type {Record<string, string>} */
-const CAUSES = {
-  compaction: t('Compaction'),
-  truncation: t('Truncate'),
-  prune: t('Prune'),
-  fold: t('Fold'),
-  unfold: t('Restore'),
-  rewind: t('Rewind'),
-  'system-prompt': t('System prompt'),
-  'changed prompt or tools': t('Changed prompt or tools'),
-  'model switch': t('Model switch'),
-  'long pause': t('Long pause'),
-  'unlogged change': t('A change that is not in the log'),
-  'cache dropped': t('The provider dropped its cache'),
 }
 /** @type {Record<string, string>} */
 const NOT_TOOLS = {
@@ -70,43 +57,46 @@ function bill(scope) {
   const [total, rows, misses, savings] = [card(null), card(null), card(null), h('')]
   const prices = pricesCard(() => load())
 
+  let chosen = choices()
+
+  function choices() {
+    return { since: since.value, until: until.value, by: by.value }
+  }
+
   function load() {
-    const { timeZone: zone } = Intl.DateTimeFormat().resolvedOptions()
-    const grouping = /** @type {keyof GROUPINGS} */ (by.value)
-    const query = queryOf({ since: since.value, until: until.value, by: grouping, zone })
-    /** @param {any} cost */
-    function show(cost) {
-      refill(rows, grouping === 'tool' ? toolTables(cost) : billTable(cost, grouping))
-      refill(misses, h('h2', t('Dearest cache misses')), missTable(cost))
+    const grouping = /** @type {keyof GROUPINGS} */ (chosen.by)
+    /**
+     * @param {HTMLElement} parent
+     * @param {any} cost Or else what went wrong, beside which no old figure may stay.
+     */
+    function show(parent, cost) {
+      rows.hidden = misses.hidden = !cost.total
+      if (!cost.total) return patch(parent, cost)
+      patch(rows, grouping === 'tool' ? toolTables(cost) : billTable(cost, grouping))
+      patch(misses, h('h2', t('Dearest cache misses')), missTable(cost))
       prices.update(cost)
-      return totalLines(cost)
+      return patch(parent, totalLines(cost))
     }
-    return fillLater(total, async () => show(await api(`${scope}cost?${query}`)), refill)
+    return fillLater(total, () => api(`${scope}cost?${queryOf({ ...chosen, zone })}`), show)
   }
 
   const loadSavings = () =>
-    fillLater(savings, async () => savingsLines(await api(`${scope}savings`)), refill)
-  const choices = form(
-    load,
+    fillLater(savings, async () => savingsLines(await api(`${scope}savings`)), patch)
+  const apply = () => {
+    chosen = choices()
+    keepFilters(chosen)
+    load()
+  }
+  const fields = form(
+    apply,
     labelled(t('From'), since),
     labelled(t('To'), until),
     labelled(t('Group by'), by),
   )
-  choices.onchange = () => {
-    keepFilters({ since: since.value, until: until.value, by: by.value })
-    load()
-  }
+  fields.onchange = apply
   const updates = [paced(load, REST_MS), paced(loadSavings, REST_MS)]
   return {
-    element: h(
-      '',
-      choices,
-      total,
-      prices.element,
-      card(t('Savings so far'), savings),
-      rows,
-      misses,
-    ),
+    element: h('', fields, total, rows, prices.element, misses, card(t('Savings so far'), savings)),
     update() {
       for (const update of updates) update()
     },
@@ -116,7 +106,13 @@ function bill(scope) {
 /** @param {any} cost */
 function totalLines({ total, budget, zone, salvaged, keys }) {
   return [
-    h('h2', total.assumed_for.length ? price(total) : t('At least {0}', price(total))),
+    h(
+      'p.headline',
+      total.assumed_for.length || total.usd === null
+        ? price(total)
+        : t('At least {0}', price(total)),
+    ),
+    totalFigures(total),
     budget.map(allowanceLine),
     salvaged.length > 0 &&
       h(
@@ -139,25 +135,10 @@ function totalLines({ total, budget, zone, salvaged, keys }) {
   ]
 }
 
-/** @param {{ unit: string, usd: number, limit_usd: number, passed: boolean }} allowance */
-function allowanceLine(allowance) {
-  const { unit, usd, limit_usd: limit, passed } = allowance
-  const figures = [price(allowance), dollars(limit)]
-  const words =
-    unit === 'day'
-      ? t('Today, all sessions: {0} of a budget of {1}', ...figures)
-      : t('This month, all sessions: {0} of a budget of {1}', ...figures)
-  return h(
-    passed ? 'p.error' : 'p',
-    h('meter', { max: limit, value: usd, high: 0.999 * limit }),
-    ' ',
-    words,
-  )
-}
-
-/** @param {{ summary: string, usd: ?number }} savings */
-const savingsLines = ({ summary }) => [
+/** @param {{ summary: string, assumed_for: string[] }} savings */
+const savingsLines = ({ summary, assumed_for: providers }) => [
   h('p', summary),
+  providers.length > 0 && note(t('List prices are assumed for {0}.', providers.join(', '))),
   note(t('An estimate over all time, against the same sessions under DSH alone.')),
 ]
 
@@ -200,7 +181,9 @@ function billTable({ rows, keys }, by) {
 }
 
 /** @param {any} cost */
-function toolTables({ rows, results, keys }) {
+function toolTables({ rows, results, keys, total }) {
+  /** @param {?number} usd */
+  const dollars = usd => assumed(usd, total.assumed_for.length)
   /** @param {any} row */
   const share = ({ key, usd, read_usd, carry_usd, results }) => [
     Object.hasOwn(NOT_TOOLS, key) ? h('i', NOT_TOOLS[key]) : key,
@@ -233,7 +216,8 @@ function toolTables({ rows, results, keys }) {
 /** @param {any} cost */
 function missTable({ misses, keys, titles }) {
   /** @param {any} miss */
-  function cells({ session, seq, cause, time, tokens, usd }) {
+  function cells(miss) {
+    const { session, seq, time, tokens } = miss
     const link = (/** @type {string} */ tab, /** @type {string} */ words) =>
       h(
         'a',
@@ -242,12 +226,12 @@ function missTable({ misses, keys, titles }) {
       )
     return [
       [
-        link('context', `#${seq} ${CAUSES[cause] ?? cause}`),
+        link('context', `#${seq} ${causeOf(miss)}`),
         Object.keys(keys).length > 1 && h('.faint', titles[session] ?? session),
       ],
       link('conversation', when(time)),
       count(tokens),
-      dollars(usd),
+      extraCost(miss),
     ]
   }
   return misses.length

@@ -1,181 +1,177 @@
-// The transcript, a page at a time. An address with a seq opens at that place.
-import { filters, keepFilters, queryOf } from '../address.js'
-import { api, sessionPath } from '../api.js'
-import { badge, button, card, expandable, fill, fillLater, form, h, note, report } from '../dom.js'
-import { checkbox, download, oneOf } from '../fields.js'
-import { t, when } from '../language.js'
+// The transcript, loaded as the reader scrolls. An address with a seq opens at that place.
+import { filters, keepFilters } from '../address.js'
+import { button, card, failure, fill, form, h, note } from '../dom.js'
+import { checkbox } from '../fields.js'
+import { count, t } from '../language.js'
 import { paced } from '../live.js'
-import { line, messageText } from '../messages.js'
-import { refill } from '../steady.js'
-import { sessionLink } from './sessions.js'
+import { showMatch } from '../marks.js'
+import { patch } from '../patch.js'
+import { downloadForm } from './download.js'
+import { entryItem, offerActions, turnHeading } from './entries.js'
+import { isRunning, sessionLink } from './sessions.js'
+import { Stretch } from './stretch.js'
 
-/**
- * @typedef {object} Entry
- * @property {number} seq
- * @property {number} time
- * @property {number} turn
- * @property {string} kind
- * @property {string} title
- * @property {string} text
- * @property {{ title: string, text: string }[]} asides
- * @property {boolean} error
- * @property {?number} duration_ms
- */
+/** @typedef {import('./entries.js').Entry} Entry */
 
-const REST_MS = 500
+const REST_MS = 300
+const AHEAD = '1500px'
 
 /** @param {string} id */
 export function conversationTab(id) {
-  const entries = card(null)
+  const given = filters()
+  const label = t('Tool name')
   const tool = h('input', {
     type: 'search',
-    placeholder: t('Tool name'),
-    ariaLabel: t('Tool name'),
-    value: filters().get('tool') ?? '',
+    placeholder: label,
+    ariaLabel: label,
+    value: given.get('tool') ?? '',
   })
-  const errors = checkbox(t('Only failures'), filters().get('errors'))
-  /** @type {{ page?: ?number, at?: ?number }} */
-  let place = {}
-  let isFollowing = false
+  const errors = checkbox(t('Only failures'), given.get('errors'))
+  const [list, problem, saving] = [h('', note(t('Loading…'))), h(''), downloadForm(id)]
+  const earlier = button(t('Earlier'), () => change(() => stretch.earlier()), '.wide')
+  const later = button(t('Later'), () => change(() => stretch.later()), '.wide')
+  const typed = () => ({ tool: tool.value, errors: errors.input.checked })
+  let stretch = new Stretch(id, typed())
+  /** @type {WeakMap<Entry, HTMLElement>} */
+  const items = new WeakMap()
+  /** @type {?Entry} */
+  let marked = null
+  /** @type {number | null | undefined} */
+  let chosen
+  let [isStarted, changes] = [false, Promise.resolve()]
 
-  async function load() {
-    const query = queryOf({ ...place, tool: tool.value, errors: errors.input.checked })
-    const page = await api(`${sessionPath(id)}/transcript?${query}`)
-    isFollowing = page.is_last
-    if (!page.entries.length) return note(t('Nothing matches.'))
-    const items = page.entries.flatMap(
-      (/** @type {Entry} */ entry, /** @type {number} */ index) => {
-        const item = entryItem(id, entry, page.clipped.includes(entry.seq))
-        item.classList.toggle('marked', index === page.marked)
-        const opensTurn = entry.turn !== page.entries[index - 1]?.turn || index === page.marked
-        return [
-          opensTurn && h('h3', t('Turn {0}', entry.turn), ' ', h('span.faint', when(entry.time))),
-          item,
-        ]
-      },
-    )
-    return [pager(page), items, pager(page)]
+  /**
+   * One after another, since each starts from what the one before loaded.
+   * @param {() => Promise<unknown>} work
+   * @param {() => void} [after]
+   */
+  function change(work, after) {
+    const again = button(t('Try again'), () => change(work, after), '.retry')
+    changes = changes
+      .then(work)
+      .then(draw)
+      .then(after)
+      .catch(error => {
+        fill(problem, failure(error), again)
+      })
+    return changes
   }
 
-  /** @param {{ number: number, is_last: boolean }} page */
-  function pager({ number, is_last }) {
-    /** @type {[string, ?number, boolean][]} */
-    const moves = [
-      [t('First'), 1, number === 1],
-      [t('Earlier'), number - 1, number === 1],
-      [t('Later'), number + 1, is_last],
-      [t('Latest'), null, is_last],
-    ]
-    const buttons = moves.map(([label, to, disabled]) =>
-      Object.assign(
-        button(label, () => turnTo(to)),
-        { disabled },
-      ),
-    )
-    return !(number === 1 && is_last) && h('p.row', buttons, h('span.faint', t('Page {0}', number)))
+  function draw() {
+    const { entries, costs, start, end, total } = stretch
+    const nodes = entries.map((entry, index) => [
+      entry.turn !== entries[index - 1]?.turn && turnHeading(entry, costs[entry.turn]),
+      itemOf(entry),
+    ])
+    fill(problem)
+    earlier.hidden = start === 0
+    later.hidden = end >= total
+    later.textContent = t('Later: {0} more', count(total - end))
+    patch(list, entries.length ? nodes : note(t('Nothing matches.')))
+    const byKey = new Map(entries.map(entry => [entry.key, entry]))
+    for (const node of list.children) {
+      const entry = byKey.get(node.key)
+      if (entry) items.set(entry, node)
+      node.classList.toggle('marked', Boolean(entry) && entry?.key === marked?.key)
+    }
+    watchEnds()
   }
 
-  /** @param {?number} page */
-  async function turnTo(page) {
-    place = { page }
-    keepFilters(
-      { page, tool: tool.value, errors: errors.input.checked },
-      sessionLink(id, 'conversation'),
-    )
-    await fillLater(entries, load)
-    if (entries.getBoundingClientRect().top < 0) entries.scrollIntoView()
+  /** @param {Entry} entry */
+  function itemOf(entry) {
+    const known = items.get(entry)
+    const showAll = () => change(() => stretch.unclip(entry.key))
+    return known?.parentNode === list ? known : entryItem(id, entry, stretch.names, showAll)
+  }
+
+  // The top end loads by itself only once the reader has scrolled, or the tabs would slip away.
+  const ends = new IntersectionObserver(
+    seen => {
+      for (const { target, isIntersecting } of seen)
+        if (isIntersecting && (target === later || earlier.getBoundingClientRect().bottom < 0))
+          /** @type {HTMLElement} */ (target).click()
+    },
+    { rootMargin: `${AHEAD} 0px` },
+  )
+
+  function watchEnds() {
+    ends.disconnect()
+    for (const end of [earlier, later]) ends.observe(end)
   }
 
   /**
-   * @param {HTMLElement} parent
-   * @param {unknown} content
+   * @param {Record<string, unknown>} place
+   * @param {() => void} [after]
    */
-  function showMarked(parent, content) {
-    const marked = fill(parent, content).querySelector('.marked')
-    if (!marked) return
-    Object.assign(marked, { open: true, tabIndex: -1 })
-    marked.focus({ preventScroll: true })
-    marked.scrollIntoView({ block: 'center' })
+  const open = (place, after) =>
+    change(async () => {
+      const next = new Stretch(id, stretch.filters)
+      marked = await next.open(place)
+      stretch = next
+      fill(list)
+    }, after)
+
+  function showMarked() {
+    const item = marked && items.get(marked)
+    if (!(marked && item)) return
+    Object.assign(item, { open: true, tabIndex: -1 }).focus({ preventScroll: true })
+    offerActions(id, marked, item)
+    if (!showMatch(item.querySelector('.rendered') ?? item, filters().get('find') ?? ''))
+      item.scrollIntoView({ block: item.offsetHeight > innerHeight / 2 ? 'start' : 'center' })
   }
 
-  const follow = paced(() => fillLater(entries, load, refill), REST_MS)
-  errors.input.onchange = () => turnTo(null)
-  let isStarted = false
-  /** @param {?number} at */
-  const open = at => {
-    place = at === null ? { page: Number(filters().get('page')) } : { at }
-    if (isStarted) fillLater(entries, load, showMarked)
+  const openChosen = () => open({ at: `${chosen}`, find: filters().get('find') }, showMarked)
+
+  /** @param {boolean} toTheEnd */
+  function jump(toTheEnd) {
+    chosen = null
+    keepFilters(stretch.filters, sessionLink(id, 'conversation'))
+    const scroll = () => scrollTo(0, toTheEnd ? document.body.scrollHeight : 0)
+    return open(toTheEnd ? {} : { start: '0' }, scroll)
   }
+
+  function applyFilters() {
+    changes = changes.then(() => {
+      stretch = new Stretch(id, typed())
+      jump(false)
+    })
+  }
+
+  const follow = paced(() => change(() => stretch.catchUp()), REST_MS)
+  const toolbar = form(
+    applyFilters,
+    tool,
+    errors.element,
+    h('button', t('Filter')),
+    h('span.grow'),
+    button(t('First'), () => jump(false)),
+    button(t('Latest'), () => jump(true)),
+    button(t('Save as a file'), () => saving.toggleAttribute('hidden')),
+  )
+  errors.input.onchange = applyFilters
+  earlier.hidden = later.hidden = true
   return {
     element: h(
-      '',
-      form(() => turnTo(null), tool, errors.element, h('button', t('Filter'))),
-      entries,
-      downloadCard(id),
+      '.conversation',
+      h('.toolbar', toolbar, saving),
+      card(null, earlier, list, later, problem),
     ),
     readsPastDamage: true,
-    choose: open,
-    update() {
-      if (isStarted) return isFollowing && !place.at && follow()
+    time: () => (marked ?? stretch.entries.find(entry => isBelowTheTop(items.get(entry))))?.time,
+    /** @param {?number} seq */
+    choose(seq) {
+      const isNews = isStarted && seq !== null && seq !== chosen
+      chosen = seq
+      if (isNews) openChosen()
+    },
+    /** @param {{ summary: any }} state */
+    update({ summary }) {
+      if (isStarted) return follow()
       isStarted = true
-      return fillLater(entries, load, showMarked)
+      return chosen == null ? open(isRunning(summary) ? {} : { start: '0' }) : openChosen()
     },
   }
 }
 
-/**
- * @param {string} id
- * @param {Entry} entry
- * @param {boolean} isClipped
- */
-function entryItem(
-  id,
-  { seq, kind, title, text, asides, error, duration_ms: duration },
-  isClipped,
-) {
-  if (kind === 'prompt' || kind === 'answer') {
-    const words = h('', h('.prose', text))
-    if (isClipped)
-      words.append(button(t('Show all of it'), () => fillLater(words, () => messageText(id, seq))))
-    const request =
-      kind === 'answer' && h('a', { href: sessionLink(id, 'context', seq) }, t('Its request'))
-    return h(`.said.${kind}`, h('.row', h('span.grow.faint', `#${seq} ${title}`), request), words)
-  }
-  const isMessage =
-    kind === 'tool' ? duration !== null : ['cut', 'system', 'injection'].includes(kind) && text
-  const seconds = duration !== null && t('{0} s', (duration / 1000).toFixed(2))
-  const summary = line(
-    seq,
-    null,
-    h('span.ink', title),
-    seconds,
-    error && badge(t('error'), 'error'),
-  )
-  return expandable(`entry ${seq} ${kind}`, summary, async () => [
-    asides.map(aside => [h('.faint', aside.title), h('pre', { tabIndex: 0 }, aside.text)]),
-    isMessage || isClipped ? await messageText(id, seq) : text && h('pre', { tabIndex: 0 }, text),
-  ])
-}
-
-/** @param {string} id */
-function downloadCard(id) {
-  const format = oneOf(t('Format'), { html: 'HTML', md: 'Markdown' }, null)
-  const redact = checkbox(t('Mask keys, tokens and my home folder'), true)
-  const result = h('', { role: 'status' })
-  const save = () =>
-    report(result, async () => {
-      const query = queryOf({ format: format.value, redact: redact.input.checked ? 'yes' : 'no' })
-      const { text, secrets } = await api(`${sessionPath(id)}/document?${query}`)
-      download(`${id}.${format.value}`, text)
-      if (redact.input.checked)
-        return note(
-          t('Secrets masked: {0}. Some can be missed, so read it before you share it.', secrets),
-        )
-      return h('p.warning', t('Nothing is masked in this file.'))
-    })
-  return card(
-    t('Save the whole conversation'),
-    form(save, format, redact.element, h('button', t('Download'))),
-    result,
-  )
-}
+/** @param {HTMLElement} [item] */
+const isBelowTheTop = item => (item?.getBoundingClientRect().bottom ?? 0) > 0

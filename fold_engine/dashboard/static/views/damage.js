@@ -3,6 +3,7 @@ import { api, sessionPath } from '../api.js'
 import { badge, button, fill, fillLater, h, note, report } from '../dom.js'
 import { isFramed } from '../frame.js'
 import { count, t } from '../language.js'
+import { revealConfirm } from './actions.js'
 import { sessionLink } from './sessions.js'
 
 /** @typedef {{ opens_now: ?boolean, findings: number, stale: boolean }} Verdict */
@@ -59,12 +60,13 @@ export function damageCard(id, always) {
    * @param {boolean} undo
    * @param {string} [previewed]
    */
-  function mend(undo, previewed) {
+  async function mend(undo, previewed) {
     result.focus()
-    return report(result, async () => {
+    await report(result, async () => {
       const outcome = await api(`${sessionPath(id)}/repair`, { undo, previewed })
       if (outcome.repaired || outcome.undone) {
         wasRepaired = true
+        if (outcome.key === null) return setAside(outcome.backup)
         localStorage.repaired = outcome.key
         if (outcome.key === id) check()
         else location.replace(sessionLink(outcome.key, 'events'))
@@ -99,15 +101,22 @@ export function damageCard(id, always) {
         ),
       )
     })
+    revealConfirm(result)
   }
 
   return {
     element,
+    /** The log is no more. What a repair says of that must stay. */
+    gone() {
+      element.hidden = !result.firstChild
+      title.hidden = findings.hidden = true
+    },
     /** @param {{ audit: ?Verdict, summary: { error: ?string } }} state */
     update({ audit, summary }) {
       error = summary.error ?? ''
       const isDamaged = Boolean(error) || audit?.opens_now === false
       element.hidden = !(always || isDamaged || wasRepaired)
+      title.hidden = findings.hidden = false
       element.classList.toggle('damaged', isDamaged)
       findings.classList.toggle('stale', Boolean(audit?.stale))
       fill(stale, audit?.stale && t('Stale: the log has changed'))
@@ -117,6 +126,12 @@ export function damageCard(id, always) {
     },
   }
 }
+
+/** @param {?string} backup */
+const setAside = backup => [
+  h('p.good', t('The file held no session, and no longer stops DSH. It is saved as {0}.', backup)),
+  h('a', { href: '#/sessions' }, t('All sessions')),
+]
 
 /** @param {?boolean} opens */
 function verdictLine(opens) {
@@ -130,7 +145,10 @@ function verdictLine(opens) {
 /** @param {{ severity: string, code: string }} finding */
 const isMendable = ({ severity, code }) => severity === 'error' || code === 'lone-surrogate'
 
-/** @param {any} finding */
+/**
+ * A message gets a capital only if it starts with a plain word, and not with a path.
+ * @param {any} finding
+ */
 function findingLine({ code, severity, message, advice, seq, row, offset, plugin }) {
   const place = [
     seq !== null && `#${seq}`,
@@ -141,13 +159,16 @@ function findingLine({ code, severity, message, advice, seq, row, offset, plugin
   return h(
     '.finding',
     h('', badge(code, severity), ' ', h('span.faint', place.filter(Boolean).join(' · '))),
-    h('.sentence', message),
+    h(
+      '',
+      message.replace(/^[a-z](?=[a-z]* )/, (/** @type {string} */ first) => first.toUpperCase()),
+    ),
     h('.faint', advice),
   )
 }
 
 /** @param {{ reason: string, row: ?number, first_seq: ?number, last_seq: ?number }} loss */
-function lossLine({ reason, row, first_seq: first, last_seq: last }) {
+export function lossLine({ reason, row, first_seq: first, last_seq: last }) {
   const seqs = first === last ? `#${first}` : `#${first}–${last}`
   const place = first === null ? row !== null && t('line {0}', count(row)) : seqs
   return h(

@@ -2,7 +2,7 @@
 import { badge, button, card, expandable, h, note } from '../dom.js'
 import { count, t, when } from '../language.js'
 import { REWRITES, line, messageText } from '../messages.js'
-import { refill } from '../steady.js'
+import { patch } from '../patch.js'
 import { sessionLink } from './sessions.js'
 
 export const CHANGES = {
@@ -22,8 +22,13 @@ export function eventsTab(id) {
   const [ledgerCard, foldsCard, eventsCard] = [card(), card(), card()]
   const arrow = (before, after) => `${count(before)} → ${count(after)}`
 
-  const place = seq => h('p', h('a', { href: sessionLink(id, 'conversation', seq) }, t('Show in the conversation')))
-  const block = b => expandable(`block ${b.seq}`,
+  let events = []
+  const side = (label, step) => step && h('a', { href: sessionLink(id, 'context', step.seq) }, label)
+  const place = seq => {
+    const { before, after } = events.find(event => event.seq === seq) ?? {}
+    return h('p.row', h('a', { href: sessionLink(id, 'conversation', seq) }, t('Show in the conversation')), side(t('The request before'), before), side(t('The request after'), after))
+  }
+  const block = b => expandable(`block ${b.seq} ${b.outcome}`,
     line(b.seq, when(b.time), b.error ?? b.preview, arrow(b.shadowed_tokens, b.summary_tokens), badge(OUTCOMES[b.outcome], b.error ? 'error' : 'faint')),
     async () => b.node_seq == null ? note(b.error ?? t('It hid nothing.')) : [place(b.node_seq), await messageText(id, b.node_seq)])
   const fold = f => expandable(`fold ${f.seq}`,
@@ -36,6 +41,7 @@ export function eventsTab(id) {
   return {
     element: h('', ledgerCard, foldsCard, eventsCard),
     update({ views: { ledger, fold_index, timeline } }) {
+      events = timeline.events
       list(ledgerCard, t('Compactions'), ledger.blocks, block, ledger.dropped)
       list(foldsCard, t('Shortened results, saving {0} tokens', count(fold_index.tokens_saved)), fold_index.folds, fold, 0)
       list(eventsCard, t('Events'), timeline.events, event, timeline.dropped.events.count)
@@ -49,8 +55,8 @@ function between({ before, after }) {
 
 function list(parent, title, items, render, dropped) {
   const shown = parent.showsAll ? items : items.slice(-SHOWN)
-  const showAll = () => (parent.showsAll = true, parent.querySelectorAll('details[open]').forEach(item => item.open = false), list(parent, title, items, render, dropped))
-  refill(parent,
+  const showAll = () => (parent.showsAll = true, list(parent, title, items, render, dropped))
+  patch(parent,
     h('h2', title),
     items.length ? shown.toReversed().map(render) : note(t('None.')),
     shown.length < items.length && h('p', button(t('Show all {0}', count(items.length)), showAll)),

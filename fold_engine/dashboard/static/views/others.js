@@ -1,6 +1,6 @@
 // The views of projections that have no tab of their own, such as a user's.
 import { card, failure, h } from '../dom.js'
-import { refill } from '../steady.js'
+import { patch } from '../patch.js'
 
 const STANDARD = ['surface', 'timeline', 'ledger', 'fold_index', 'usage']
 
@@ -16,7 +16,7 @@ export function othersTab() {
   const element = h('')
   /** @param {State} state */
   const update = state =>
-    refill(
+    patch(
       element,
       state.failures.map(({ projection, seq, error }) =>
         card(projection, failure(new Error(seq === null ? error : `#${seq}: ${error}`))),

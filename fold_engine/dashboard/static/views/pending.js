@@ -3,7 +3,7 @@ import { api, sessionPath } from '../api.js'
 import { button, failure, h } from '../dom.js'
 import { t } from '../language.js'
 import { paced } from '../live.js'
-import { refill } from '../steady.js'
+import { patch } from '../patch.js'
 import { actionButtons, nameOf } from './actions.js'
 
 /** @typedef {{ state: string, phase: string, started_at: number, ended_at: ?number }} Handoff */
@@ -35,7 +35,7 @@ export function pendingStrip(id, signal, onStatus) {
     retry.hidden = !(isRecent && handoff.state === 'failed')
     element.hidden = !lines.length
     const words = lines.map(line => line.textContent).join()
-    if (words !== shown) refill(list, lines)
+    if (words !== shown) patch(list, lines)
     shown = words
   }
 
@@ -50,11 +50,11 @@ export function pendingStrip(id, signal, onStatus) {
     if (error.status !== 400) return // The page says so elsewhere if the log or the server is gone.
     element.hidden = false
     shown = ''
-    refill(list, failure(error))
+    patch(list, failure(error))
   }
 
   const poll = paced(async () => isActive && api(`${sessionPath(id)}/controls`).then(show, fail))
-  const timer = setInterval(() => document.hidden || poll(), POLL_MS)
+  const timer = setInterval(() => document.hidden || !element.isConnected || poll(), POLL_MS)
   signal.addEventListener('abort', () => clearInterval(timer))
   return {
     element,

@@ -3,6 +3,7 @@ import { api } from '../api.js'
 import { button, card, choice, expandable, fill, fillLater, form, h, note } from '../dom.js'
 import { checkbox, oneOf } from '../fields.js'
 import { percent, t, when } from '../language.js'
+import { showMatch } from '../marks.js'
 import { PARTS, line, messageText } from '../messages.js'
 import { sessionLink } from './sessions.js'
 
@@ -30,7 +31,7 @@ export function searchPage({ subject = '', signal }) {
       }
       const wider = !values.all && button(t('Search what is still in the context too'), () => (everything.input.checked = true, search()))
       return [
-        found.hits.length ? card(null, found.hits.map(hitItem)) : h('p.row', t('Nothing matches.'), wider),
+        found.hits.length ? card(null, found.hits.map(hit => hitItem(hit, values.q))) : h('p.row', t('Nothing matches.'), wider),
         h('p.row', page > 1 && button(t('Previous'), () => search(page - 1)), found.has_more && button(t('Next'), () => search(page + 1))),
       ]
     })
@@ -50,14 +51,14 @@ function offer(select, options) {
   Object.assign(fill(select, select.firstChild, options.map(([value, words]) => h('option', { value }, words))), { value })
 }
 
-function hitItem(hit) {
+function hitItem(hit, find) {
   const isMemory = hit.kind === 'memory'
   const origin = [hit.title ?? hit.session, hit.cwd].filter(Boolean).join(' · ')
   const summary = [line(hit.seq, isMemory ? t('Memory') : hit.tool ?? PARTS[hit.kind], origin, when(hit.time)), h('span.snippet', hit.snippet)]
   return expandable(null, summary, async () => [
     h('p.row',
-      hit.key && h('a', { href: sessionLink(hit.key, 'conversation', hit.seq) }, t('Show in the conversation')),
+      hit.key && h('a', { href: `${sessionLink(hit.key, 'conversation', hit.seq)}?${queryOf({ find })}` }, t('Show in the conversation')),
       isMemory && h('a', { href: '#/memory' }, t('Edit'))),
     isMemory ? h('pre', hit.snippet) : await messageText(hit.key, hit.seq),
-  ])
+  ], (parent, content) => showMatch(fill(parent, content).querySelector('pre') ?? parent, find))
 }

@@ -1,7 +1,7 @@
 import { api, sessionPath } from '../api.js'
 import { colour, discardCharts, draw } from '../chart.js'
 import { badge, card, choice, fill, fillLater, form, h, note, table } from '../dom.js'
-import { count, dollars, inCurrency, percent, t } from '../language.js'
+import { assumed, count, inCurrency, percent, t } from '../language.js'
 import { adoptButton } from './adoption.js'
 
 const COLOURS = { host: 'system', threshold: 'summary', payback: 'human', arrival: 'tool', handoff: 'assistant', current: 'injected' }
@@ -31,11 +31,12 @@ export function simulationTab(id) {
   let started = false
   return {
     element: h('', form(simulate, h('label', t('Window'), ' ', windowSize), h('label', t('Compact at'), ' ', compactAt), h('label', t('Model'), ' ', model), h('button.primary', t('Simulate'))), results),
-    update: () => started ||= simulate(),
+    update: ({ currency }) => started !== (started = String(currency)) && simulate(),
   }
 }
 
-function summary({ policies, calibration, notes, warnings, best, adoptions }, again) {
+function summary({ policies, calibration, notes, warnings, best, adoptions, assumed_for }, again) {
+  const dollars = usd => assumed(usd, assumed_for.length)
   const headings = [t('Policy'), t('Cost'), t('Against the host'), t('Compactions'), t('Peak'), t('Folds'), t('Read back'), t('Cost if twice'), '']
   const adoption = h('', { role: 'status', tabIndex: -1 })
   const row = p => [

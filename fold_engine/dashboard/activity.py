@@ -1,0 +1,65 @@
+"""The files, commands and secrets of all sessions."""
+
+from attrs import frozen
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from fold_engine.catalog.entries import Entry
+from fold_engine.catalog.loading import Wanted, load
+from fold_engine.catalog.queries import IN_THIS_PROCESS
+from fold_engine.cost.periods import Period
+from fold_engine.dashboard.summaries import names_of
+from fold_engine.dashboard.web import apart, hub_of, json_route, number, period_in
+from fold_engine.reports.activity.report import QUERIES, Filters, activity_of, with_diffs
+from fold_engine.reports.markup import diff_html
+from fold_projections.core.jsontext import Json
+
+_USUAL_ROWS, _MOST_ROWS = 100, 2000
+_DIFF_CHARS, _PROMPT_CHARS = 4000, 600
+
+
+@frozen
+class _Asked:
+    subject: str
+    period: Period
+    filters: Filters
+    with_reads: bool
+    count: int
+
+
+async def rows(request: Request) -> Json:
+    """The newest of `total` rows. With a path to look for, changes come with their diffs."""
+    hub, query, subject = hub_of(request), request.query_params, request.path_params["subject"]
+    if subject not in QUERIES:
+        raise HTTPException(404)
+    words, project = query.get("q", "").strip(), query.get("project")
+    filters = Filters(words, words, bool(query.get("failed")), bool(query.get("risky")))
+    count = min(max(1, number(request, "count") or _USUAL_ROWS), _MOST_ROWS)
+    asked = _Asked(subject, period_in(request), filters, bool(query.get("reads")), count)
+    await hub.loaded.wait()
+    entries = hub.counted(s for s in hub.sessions if not project or s.header.cwd == project)
+    found = await apart(hub.surveying, _rows, entries, asked)
+    named = {name for row in found["rows"] for name in row.get("sessions", [row["session"]])}
+    projects = sorted({cwd for session in hub.sessions if (cwd := session.header.cwd)})
+    unread = found["unread"] + len(hub.unread())
+    return found | {"names": names_of(hub, named), "projects": projects, "unread": unread}
+
+
+def _rows(entries: list[Entry], asked: _Asked) -> Json:
+    subject = asked.subject
+    for _ in load([e.path for e in entries], Wanted([QUERIES[subject]()]), IN_THIS_PROCESS):
+        pass  # One pass over each log fills the cache with all that the query needs.
+    found = activity_of(entries, [subject], asked.period, asked.filters, IN_THIS_PROCESS)
+    kept = [row for row in found.rows[subject] if asked.with_reads or row.get("action") != "read"]
+    newest = kept[::-1][: asked.count]
+    if subject == "files" and asked.filters.path:
+        newest = list(map(_rendered, with_diffs(newest, entries)))
+    return {"rows": newest, "total": len(kept), "unread": len(found.unread)}
+
+
+def _rendered(row: Json) -> Json:
+    diff, prompt = row.get("diff", "")[:_DIFF_CHARS], (row.get("prompt") or "")[:_PROMPT_CHARS]
+    return row | {"diff": diff_html(diff), "prompt": prompt}
+
+
+ROUTES = [json_route("GET", "/api/activity/{subject}", rows)]

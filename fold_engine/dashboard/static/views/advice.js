@@ -1,0 +1,80 @@
+// The findings of `advise`, and the parts of the bill.
+import { badge, h, note } from '../dom.js'
+import { assumed, percent, short, t } from '../language.js'
+import { sessionLink } from './sessions.js'
+
+const EXPLAINED = 3
+const CASES = 3
+/** @type {Record<string, string>} */
+const BASES = { measured: t('measured'), estimated: t('estimated'), simulated: t('simulated') }
+
+/**
+ * @param {any} advice
+ * @param {{ usd: number, tokens: number }} part
+ */
+const amountOf = ({ in_tokens: inTokens, total }, { usd, tokens }) =>
+  inTokens ? t('{0} tokens', short(tokens)) : assumed(usd, total.assumed_for.length)
+
+/** @param {any} advice */
+export function findingItems(advice) {
+  if (!advice.findings.length)
+    return note(
+      advice.total.calls
+        ? t('Nothing is worth changing: no waste reaches 1% of the bill.')
+        : t('No calls were made in these days.'),
+    )
+
+  /** @param {{ session: string, seq: number }} place */
+  const evidence = ({ session, seq }) =>
+    Object.hasOwn(advice.names, session) &&
+    h(
+      'a',
+      { href: sessionLink(session, 'context', seq) },
+      `#${seq} ${advice.names[session] ?? session}`,
+    )
+
+  /**
+   * @param {any} finding
+   * @param {number} index
+   */
+  const item = (finding, index) =>
+    h(
+      'details.advice',
+      { key: `${finding.code} ${finding.agent} ${finding.provider}`, open: index < EXPLAINED },
+      h(
+        'summary',
+        h('strong.grow', finding.title),
+        badge(BASES[finding.basis], 'faint'),
+        h('strong.amount', amountOf(advice, finding)),
+        h('span.faint', percent(finding.share)),
+      ),
+      h('p', finding.seen),
+      h('p.action', withCode(finding.action)),
+      note(t('Drawback: {0}', finding.drawback)),
+      h('.cases', finding.evidence.slice(0, CASES).map(evidence)),
+    )
+  return [
+    advice.findings.map(item),
+    advice.findings.length > 1 && note(t('These overlap, so do not add them up.')),
+  ]
+}
+
+/** @param {any} advice */
+export const partLines = advice =>
+  advice.parts
+    .filter((/** @type {any} */ part) => part.share >= 0.001)
+    .map((/** @type {any} */ part) =>
+      h(
+        '.share',
+        { key: part.name },
+        h('.row', h('span.grow', part.label), amountOf(advice, part)),
+        h(
+          '.bar.slim',
+          h('span', { style: `width: ${100 * part.share}%; background: var(--tool)` }),
+        ),
+      ),
+    )
+
+/** @param {string} words What is to be typed stands in backticks. */
+const withCode = words =>
+  words.split('`').map((part, index) => (index % 2 ? h('code', part) : part))

@@ -1,0 +1,91 @@
+"""An entry as it is best read: Markdown rendered, edits as diffs, commands with their output."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import orjson
+from attrs import evolve, frozen
+
+from fold_engine.reports import markup
+from fold_engine.reports.masking import Masker
+from fold_engine.reports.transcript.entries import Aside, Entry, entry_of, masked, with_events
+from fold_engine.runtime.replay import Source
+from fold_engine.wording import note
+from fold_projections.core.bodies import Operation
+from fold_projections.core.events import Message
+from fold_projections.core.jsontext import loads_or_none
+from fold_projections.tool_effects import operations_of
+from fold_projections.transcript import Line
+
+_PROSE = ("prompt", "answer", "reasoning")
+_SUMMARIES = ("compaction", "truncation")
+_WITH_IMAGES = ("prompt", "injection", "tool")
+
+
+@frozen
+class Illustrated:
+    """`operations` leave out reads, which the title and the result show well enough."""
+
+    line: Line
+    entry: Entry
+    operations: list[Operation]
+    images: list[bytes]
+
+    @property
+    def is_prose(self) -> bool:
+        return self.line.kind in _PROSE or self.line.what in _SUMMARIES
+
+    @property
+    def is_edit(self) -> bool:
+        return any(operation.diff for operation in self.operations)
+
+    def masked(self, mask: Masker) -> "Illustrated":
+        done = [evolve(o, subject=mask(o.subject), diff=mask(o.diff)) for o in self.operations]
+        return evolve(self, entry=masked(self.entry, mask), operations=done)
+
+    def html(self, clip: Callable[[str], str] = str) -> str:
+        """`clip` may shorten each text."""
+        entry, asides = self.entry, list(self.entry.asides)
+        parts = [_operation_html(done, entry.title, clip) for done in self.operations]
+        if self.line.call_seq is not None and asides and not parts:
+            parts.append(markup.code_html(clip(_indented(asides.pop(0).text)), "json"))
+        if self.is_edit and not entry.error:  # Its result only says so again.
+            asides.append(Aside(str(note("entry-result")), entry.text))
+        else:
+            render = markup.markdown_html if self.is_prose else markup.plain_html
+            parts.append(render(clip(entry.text)))
+        parts += map(markup.image_html, self.images)
+        parts += (
+            f'<details class="aside"><summary>{markup.escaped(aside.title)}</summary>'
+            f"{markup.plain_html(clip(aside.text))}</details>"
+            for aside in asides
+        )
+        return "".join(parts)
+
+
+def illustrated(
+    source: Source, lines: Iterable[Line], *, with_hidden: bool = False
+) -> Iterator[Illustrated]:
+    for line, events in with_events(source, lines, with_hidden=with_hidden):
+        event, images = events.get(line.seq), []
+        if isinstance(event, Message) and event.images and line.kind in _WITH_IMAGES:
+            with source.open() as log:
+                images = log.images(event)
+        done = [] if line.call_seq is None else operations_of(events.get(line.call_seq), event)
+        entry = entry_of(line, events, with_hidden=with_hidden)
+        yield Illustrated(line, entry, [o for o in done if o.action != "read"], images)
+
+
+def _operation_html(done: Operation, title: str, clip: Callable[[str], str]) -> str:
+    if done.action == "run":
+        return f'<div class="command">{markup.code_html(clip(done.subject), "bash")}</div>'
+    path = f'<p class="path {done.action}">{markup.escaped(done.subject)}</p>'
+    is_named = done.diff and title.endswith(done.subject)
+    return ("" if is_named else path) + markup.diff_html(clip(done.diff))
+
+
+def _indented(arguments: str) -> str:
+    try:
+        parsed = loads_or_none(arguments.encode())
+        return orjson.dumps(parsed, option=orjson.OPT_INDENT_2).decode() if parsed else arguments
+    except (UnicodeError, orjson.JSONEncodeError):
+        return arguments

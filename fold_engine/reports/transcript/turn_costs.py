@@ -1,0 +1,42 @@
+"""What each turn of a session cost, without its subagents."""
+
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from fold_engine.catalog.gathering import gather, selected
+from fold_engine.catalog.loading import Wanted
+from fold_engine.catalog.queries import IN_THIS_PROCESS
+from fold_engine.cost.bill import line_of
+from fold_engine.cost.prices import PriceTable, load_prices
+from fold_engine.cost.totals import CostRow, Sum
+from fold_engine.errors import FoldEngineError
+from fold_engine.reports.transcript.entries import Filter, lines_of
+from fold_engine.runtime.replay import Replay
+from fold_engine.settings import load_settings
+from fold_projections.charges import CHARGES, Charge
+from fold_projections.transcript import Line
+
+
+def turn_costs(
+    lines: Sequence[Line], charges: Iterable[Charge], prices: PriceTable
+) -> dict[int, CostRow]:
+    """A call belongs to the turn of the latest line before it."""
+    places, sums = sorted((line.seq, line.turn) for line in lines), defaultdict[int, Sum](Sum)
+    for charge in charges if places else ():
+        _, turn = places[max(0, bisect(places, charge.seq, key=lambda place: place[0]) - 1)]
+        sums[turn].add(line_of(prices, charge))
+    return {turn: total.row({}) for turn, total in sums.items()}
+
+
+def turn_prices(replay: Replay) -> dict[int, str]:
+    """In words. A transcript does without them if the prices cannot be read."""
+    with suppress(FoldEngineError):
+        unit, header = load_settings().money.unit, replay.header
+        found = gather(selected([str(replay.path)], [header.agent]), Wanted(), IN_THIS_PROCESS)
+        own = (entry for entry in found.entries if entry.header.id == header.id)
+        charges = (charge for entry in own for charge in entry.rows(CHARGES))
+        costs = turn_costs(list(lines_of(replay, Filter())), charges, load_prices())
+        return {turn: cost.price(unit) for turn, cost in costs.items()}
+    return {}
