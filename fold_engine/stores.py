@@ -28,7 +28,7 @@ from fold_engine.settings import load_settings
 from fold_engine.spill_files import folder_name, session_folders, spilled_homes
 
 _OF_EARLIER_RELEASES = ("catalog.*", "savings.*", "checkpoints/*")  # They hold sessions' text.
-_HANDOFF_NEWS_SECONDS = 86_400
+_HANDOFF_NEWS_SECONDS = 30 * 86_400
 
 
 def forget_deleted(seen: Sequence[Path] = ()) -> None:
@@ -41,7 +41,7 @@ def forget_deleted(seen: Sequence[Path] = ()) -> None:
     with suppress(FoldEngineError, OSError):
         _forget_spills()
     with suppress(OSError):
-        for news in handoffs_folder().glob("*.json"):
+        for news in handoffs_folder().glob("*"):
             if time.time() - news.stat().st_mtime > _HANDOFF_NEWS_SECONDS:
                 news.unlink()
         for pattern in _OF_EARLIER_RELEASES:

@@ -95,3 +95,10 @@ def page(browser):
 
     with watched_page(browser) as opened:
         yield opened
+
+
+@pytest.fixture
+def dsh_page(browser):
+    """Not watched as our own page is, since the host's scripts have errors of their own."""
+    with browser.new_context(locale="en-US", viewport={"width": 1400, "height": 900}) as context:
+        yield context.new_page()

@@ -11,6 +11,7 @@ from functools import partial
 
 import pytest
 
+from fold_engine.actions import progress
 from fold_engine.formats.dsh.patch import our_row, with_row
 from fold_engine.formats.homes import dsh_home
 from fold_engine.places import data_home
@@ -343,6 +344,9 @@ def test_a_long_run_with_everything_on_reloads(tmp_path, host):
             (live.workspace / "a.txt").write_text(f"turn {turn} text\n" * (20, 90, 700)[turn % 3])
             live.turn(session, f"task {turn}", call(("read", {"file_path": "a.txt"})))
             time.sleep(0.2 * (turn % 5 == 0))  # A handoff needs an idle moment.
+            if turn == 2:
+                live.command(session, "/handoff")
+                wait_until(lambda: (last := progress.load(session.id)) and last.state == "done")
             if turn % 20 == 19:
                 live.command(session, ("/fold", "/unfold all", "/truncate now")[turn // 20 % 3])
         configure(live__enabled=False)

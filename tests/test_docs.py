@@ -30,7 +30,7 @@ _ADVISED = [
     for code in catalog("en")["terminal"]
     if code.startswith("advice-")
 ]
-_ONLY_ADVICE = ("host-repairs", "tail-dropped", "tolerated", "undo")
+_ONLY_ADVICE = ("host-repairs", "tail-dropped", "tolerated", "undo", "nothing-left")
 FINDING_CODES = [code for code in _ADVISED if code not in _ONLY_ADVICE]
 ADVICE_CODES = [
     code.removeprefix("waste-drawback-")

@@ -6,7 +6,6 @@ from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
-import pytest
 from playwright.sync_api import expect
 
 from fold_engine.formats.dsh.patch import PATCH_NAME, our_row, with_row
@@ -15,29 +14,20 @@ from tests.support.browsing import figure, press, sees
 from tests.support.commands import run
 from tests.support.host import wait_until
 from tests.support.model import HANDOFF, bash, lines_of, say
-from tests.support.web import open_conversation, processes, prompt, tunnel, type_in, web_host
+from tests.support.web import (
+    go,
+    open_conversation,
+    ours,
+    processes,
+    prompt,
+    show,
+    tunnel,
+    type_in,
+    web_host,
+)
 
 CHILD, PAGES = "fold_engine.bridge.child", "fold_engine.dashboard.hosted"
 MARKUP = "<img src=x onerror=top.document.title=42>"
-
-
-@pytest.fixture
-def dsh_page(browser):
-    """Not watched as our own page is, since the host's scripts have errors of their own."""
-    with browser.new_context(locale="en-US", viewport={"width": 1400, "height": 900}) as context:
-        yield context.new_page()
-
-
-def ours(page):
-    return page.frame_locator("iframe[title=fold-engine]").last
-
-
-def show(page, view):
-    page.get_by_role("tab", name=view, exact=True).click()
-
-
-def go(frame, place):
-    frame.get_by_role("link", name=place, exact=True).first.click()
 
 
 def status_without_login(host, method, path):

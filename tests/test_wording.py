@@ -22,6 +22,8 @@ BUILT_PREFIXES = (
     "waste-",
     "bad-log-at-",
     "handoff-",
+    "memories-",
+    "queued-",
     "entry-",
     "expected-",
     "consequence-",

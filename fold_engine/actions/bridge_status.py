@@ -20,6 +20,7 @@ from fold_projections.core.events import Header
 from fold_projections.core.jsontext import loads
 
 _RECENT_MS = 3_600_000
+_ABOUT = "[session "
 
 
 def why_bridge_is_idle(log: Path, header: Header, settings: Settings) -> Note | None:
@@ -43,12 +44,23 @@ def warnings_path(home: Path) -> Path:
     return cache_home() / "warnings" / f"{digest(str(home.resolve()))}.json"
 
 
-def recent_warnings(home: Path, within_ms: float = _RECENT_MS) -> list[str]:
+def about_session(session: str) -> str:
+    """How a warning that concerns one session alone begins."""
+    return f"{_ABOUT}{session}] "
+
+
+def recent_warnings(
+    home: Path, within_ms: float = _RECENT_MS, session: str | None = None
+) -> list[str]:
+    """With a `session`, none that are about another."""
     with suppress(OSError, ValueError, TypeError, LookupError):
         recent = (
             w for w in loads(warnings_path(home).read_bytes()) if now_ms() - w["time"] < within_ms
         )
-        return [f"{local_time(w['time'])}: {one_line(w['text'])}" for w in recent]
+        own = about_session(session) if session else ""
+        texts = ((w["time"], w["text"].removeprefix(own)) for w in recent)
+        shown = (pair for pair in texts if not (own and pair[1].startswith(_ABOUT)))
+        return [f"{local_time(time)}: {one_line(text)}" for time, text in shown]
     return []
 
 

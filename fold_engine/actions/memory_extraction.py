@@ -1,22 +1,27 @@
-"""Drawing memories from a session that no host has open."""
+"""Drawing memories from all of a session."""
 
+from functools import partial
 from pathlib import Path
 
+from fold_engine.actions import progress
 from fold_engine.actions.model import Endpoint
 from fold_engine.recall import extraction
 from fold_engine.runtime.replay import replay_log
 from fold_engine.settings import Settings
+from fold_engine.wording import note
 from fold_projections.memory import Entry
 
 
-def draw_memories(log: Path, settings: Settings) -> list[Entry]:
-    """Calls a model once for each turn that has not been mined."""
-    replay = replay_log(log, ())
-    endpoint = Endpoint(settings.llm, replay.surface.route.model)
-    return [
-        entry
-        for turn in extraction.finished_turns(log)
-        for entry in extraction.extract(
-            replay.header, turn, endpoint.model, endpoint.ask, settings.memory
-        )
-    ]
+def draw_memories(log: Path, settings: Settings, ask: extraction.Ask | None = None) -> list[Entry]:
+    """One call for each turn that has not been mined: through `ask`, or else to the endpoint."""
+    replay, entries = replay_log(log, ()), list[Entry]()
+    model = replay.surface.route.model or ""
+    if ask is None:
+        endpoint = Endpoint(settings.llm, model)
+        model, ask = endpoint.model, endpoint.ask
+    with progress.tracking(replay.header.id, "memories") as tracker:
+        for turn in extraction.finished_turns(log):
+            work = partial(extraction.extract, replay.header, turn, model, ask, settings.memory)
+            entries += tracker.unless_cancelled(work)
+        tracker.report(note("memories-drawn", count=len(entries)))
+    return entries

@@ -14,7 +14,7 @@ from fold_engine.actions.planning import Effect, Proposal, Session
 from fold_engine.agents import DSH
 from fold_engine.audit import validate_log
 from fold_engine.clock import now_ms
-from fold_engine.errors import Refused
+from fold_engine.errors import Held, Refused
 from fold_engine.formats import open_log, require_dsh
 from fold_engine.formats.archive import container
 from fold_engine.formats.dsh import writer
@@ -24,7 +24,7 @@ from fold_engine.formats.dsh.lock import host_lock
 from fold_engine.formats.homes import home_of
 from fold_engine.formats.logfile import Fingerprint, fingerprint
 from fold_engine.policies.intents import Cut, Rewind
-from fold_engine.policies.rewind import rewind
+from fold_engine.policies.rewind import latest_cut, rewind
 from fold_engine.policies.situation import POLICY_INPUTS, Situation, situation_of
 from fold_engine.runtime.context import sent_messages
 from fold_engine.runtime.replay import Replay, replay_log, source_of
@@ -130,12 +130,20 @@ def open_closed_log(path: Path, settings: Settings) -> ClosedLog:
     return ClosedLog(path, session, _obstacle(path, situation), as_read)
 
 
+def is_held(log: Path) -> bool:
+    try:
+        with host_lock(log):
+            return False
+    except Held:
+        return True
+
+
 def action_on(replay: Replay, seq: int) -> str | None:
     """What a user can do with this message, as the context now stands."""
     if (replay.header.agent, replay.header.format) != (DSH, NEWEST_FORMAT):
         return None
     nodes = replay.surface.nodes
-    if seq == max((node.seq for node in nodes if node.category == "summary"), default=None):
+    if (cut := latest_cut(replay.surface)) and seq in (cut.seq, cut.origin):
         return "rewind"
     for node in nodes:
         if seq in (node.seq, node.origin) and node.category == "tool":

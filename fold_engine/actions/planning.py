@@ -24,12 +24,15 @@ from fold_projections.core.events import Header
 from fold_projections.core.jsontext import Json
 from fold_projections.surface import SURFACE
 
-Action = Literal["fold", "unfold", "truncate", "compact"]
+Action = Literal["fold", "unfold", "truncate", "compact", "rewind", "remember"]
 
 
 @frozen
 class Request:
-    """What a user asked for. `seq` is one result, or the last message to cut. None means all."""
+    """What a user asked for.
+
+    `seq` is one result, the last message to cut, or the cut to undo. None means all.
+    """
 
     action: Action
     seq: int | None = None
@@ -97,11 +100,16 @@ class Session:
     validator: Validator
     spill: SpillFolder
 
+    def planned(self, changes: Sequence[Change]) -> Plan:
+        return plan_of(changes, self.situation.settings, self.messages, self.spill.file)
+
     def propose(self, changes: Sequence[Change]) -> Proposal:
         situation = self.situation
-        plan = plan_of(changes, situation.settings, self.messages, self.spill.file)
+        plan = self.planned(changes)
         turn, is_open = situation.surface.turn, situation.activity.turn_open
-        end = LogEnd(self.validator.next_seq, turn, is_open, situation.now)
+        end = LogEnd(
+            self.validator.next_seq, turn, is_open, situation.now, self.validator.lifecycle.step
+        )
         records = encode(plan.edits, end, self.messages)
         if records and (errors := self.validator.judge(records)):
             raise Refused(note("result-would-not-load", errors[0].message))
@@ -127,7 +135,7 @@ class Session:
 def parse_request(action: Action, typed: str) -> Request:
     if not (found := re.fullmatch(r"all|#?([0-9]{1,15})", typed.strip().lower())):
         lister = "`folds`" if action == "unfold" else "`context`"
-        raise FoldEngineError(f"Name a seq or `all`, not {typed!r}. {lister} lists the seqs.")
+        raise FoldEngineError(note("not-a-seq", typed=repr(typed), lister=lister))
     return Request(action, int(found[1]) if found[1] else None)
 
 
@@ -145,6 +153,23 @@ def decide(request: Request, situation: Situation) -> Sequence[Change]:
         case Request("unfold", int(seq)):
             return fold.unfold(situation.surface, seq)
     raise ValueError(f"{request.action} needs a model")
+
+
+def why_nothing(request: Request, situation: Situation) -> Note:
+    """For a request that would change nothing."""
+    if situation.activity.compaction_open:
+        return note("compaction-open")
+    settings = situation.settings
+    match request:
+        case Request("fold", int(seq)):
+            return note("nothing-stub-as-long", seq=seq)
+        case Request("fold"):
+            return note("nothing-to-fold", chars=settings.fold.threshold_chars)
+        case Request("unfold"):
+            return note("nothing-to-unfold")
+        case Request("truncate"):
+            return note("nothing-to-truncate", kept=settings.truncate.keep_recent_nodes)
+    return note("nothing-to-hand-off")
 
 
 def _cache_lost(before: Situation, after: Situation) -> int:

@@ -1,6 +1,6 @@
 """One session's own settings and queued actions: a small JSON file that the user owns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,12 +16,15 @@ from fold_engine.places import data_home
 from fold_engine.policies.truncate import MAX_IDLE_HOURS, IdleCut
 from fold_engine.runtime.codec import to_json
 from fold_engine.settings import Settings
-from fold_engine.text import digest, local_time, plural
+from fold_engine.text import digest, local_time
 from fold_engine.wording import note
 from fold_projections.activity import Activity
 from fold_projections.core.jsontext import dumps, loads
 
 FORMAT = 1
+CUTS = ("truncate", "compact")
+
+_NEVER = 2**53 - 1
 
 
 @frozen
@@ -40,6 +43,9 @@ class SessionFile:
     def waiting(self, now: int) -> list[Request]:
         return [item.request for item in self.queued if item.expires_at > now]
 
+    def lapsed(self, now: int) -> list[Request]:
+        return [item.request for item in self.queued if item.expires_at <= now]
+
 
 @frozen
 class CutStatus:
@@ -50,14 +56,15 @@ class CutStatus:
     next_due: int | None
 
     def __str__(self) -> str:
-        switch = f"on, after {self.hours:g} idle hours" if self.enabled and self.hours else "off"
-        last = f", the last at {local_time(self.last_cut)}" if self.last_cut else ""
-        status = f"The idle cut is {switch}. {plural(self.count, 'cut')} so far{last}."
-        if self.next_due and self.next_due <= now_ms():
-            status += " The next is due at your next prompt."
-        elif self.next_due:
-            status += f" The next is due at the first prompt after {local_time(self.next_due)}."
-        return status
+        is_on, due = self.enabled and self.hours, self.next_due
+        parts = [
+            note("idle-cut-on", hours=self.hours) if is_on else note("idle-cut-off"),
+            note("idle-cut-due-now") if due and due <= now_ms() else None,
+            note("idle-cut-due", time=local_time(due)) if due and due > now_ms() else None,
+            note("idle-cut-count", count=self.count),
+            note("idle-cut-last", time=local_time(self.last_cut)) if self.last_cut else None,
+        ]
+        return " ".join(map(str, filter(None, parts)))
 
 
 def load(session: str) -> SessionFile:
@@ -96,13 +103,11 @@ def switch_idle_cut(session: str, enabled: bool, typed_hours: str | float | None
 
 
 def enqueue(session: str, request: Request, settings: Settings) -> None:
-    now = now_ms()
+    minutes = settings.live.queue_minutes
+    item = Queued(request, now_ms() + minutes * 60_000 if minutes else _NEVER)
 
     def change(stored: SessionFile) -> SessionFile:
-        others = [q for q in stored.queued if q.expires_at > now and q.request != request]
-        return evolve(
-            stored, queued=(*others, Queued(request, now + settings.live.queue_minutes * 60_000))
-        )
+        return evolve(stored, queued=(*(q for q in stored.queued if q.request != request), item))
 
     _update(session, change)
 
@@ -116,12 +121,20 @@ def drop_queue(session: str) -> None:
         _update(session, lambda stored: evolve(stored, queued=()))
 
 
-def drop_cuts(session: str) -> None:
-    """One cut answers all that were asked for. A broken file holds none."""
+def drop(session: str, actions: Sequence[str]) -> list[Request]:
+    """Takes these out of the queue, and returns those that were waiting. A broken file has none."""
     with suppress(FoldEngineError):
-        for item in load(session).queued:
-            if item.request.action in ("truncate", "compact"):
+        stored = load(session)
+        for item in stored.queued:
+            if item.request.action in actions:
                 dequeue(session, item.request)
+        return [request for request in stored.waiting(now_ms()) if request.action in actions]
+    return []
+
+
+def drop_cuts(session: str) -> None:
+    """One cut, or its undoing, answers all that were asked for."""
+    drop(session, (*CUTS, "rewind"))
 
 
 def _hours(typed: str | float) -> float:

@@ -45,7 +45,8 @@ class Child {
 
   #ask(method, params, { agent, signal, timeoutMs = this.timeoutMs }) {
     return new Promise(resolve => {
-      const call = { id: randomUUID(), method, agent, signal, timeoutMs, resolve }
+      const ended = new AbortController()
+      const call = { id: randomUUID(), method, agent, signal, timeoutMs, ended: ended.signal, resolve: result => (ended.abort(), resolve(result)) }
       this.#calls.set(call.id, call)
       this.#watch(call)
       this.#send({ id: call.id, method, params })
@@ -162,14 +163,14 @@ const services = {
     return true
   },
 
-  async ask({ agent: { ctx, session }, signal }, { turns, maxTokens, afterContext }) {
+  async ask({ agent: { ctx, session }, signal, ended }, { turns, maxTokens, afterContext }) {
     const { config, tools } = session.requestHeader()
     const source = role => role === 'user' ? { kind: name } : { kind: 'model', provider: config.provider, model: config.model }
     const asked = turns.map(([role, words]) => ({ id: randomUUID(), role, content: text(words), source: source(role) }))
     const request = afterContext
       ? { tools, toolHistory: session.toolHistory(), purpose: 'compaction', messages: [...session.deriveMessages(), ...asked] }
       : { messages: asked }
-    const deadline = AbortSignal.any([AbortSignal.timeout(MODEL_CALL_MS), ...signal ? [signal] : []])
+    const deadline = AbortSignal.any([AbortSignal.timeout(MODEL_CALL_MS), ended, ...signal ? [signal] : []])
     const reply = { text: '' }
     for await (const chunk of ctx.get('llm').stream({ ...config, ...request, maxTokens, sessionId: session.id, signal: deadline })) {
       if (chunk.type === 'text-delta') reply.text += chunk.text
@@ -187,7 +188,7 @@ export async function apply(ctx, config) {
   const prompts = new WeakMap()
   const idleTimers = new WeakMap()
   const unavailable = () => `fold-engine is not answering: ${latest() || 'it is still starting'}`
-  let hasTab = false
+  let hasTab = false, language
 
   /** A newer host may lack any call, or have changed it. We then stand aside. */
   async function guarded(work) {
@@ -228,7 +229,7 @@ export async function apply(ctx, config) {
       for (const command of offer.commands) {
         const handler = async ({ agent, rawInput, signal }) => {
           await flush(agent)
-          const receipt = await tell('command', agent, { name: command.name, input: rawInput, hasTab }, slowly(signal))
+          const receipt = await tell('command', agent, { name: command.name, input: rawInput, hasTab, language }, slowly(signal))
           if (agent.status === 'idle') void whenIdle(agent)
           return receipt ?? { kind: 'error', text: unavailable() }
         }
@@ -242,6 +243,7 @@ export async function apply(ctx, config) {
   }
 
   async function whenIdle(agent) {
+    void tell('remember', agent, {}, { timeoutMs: SLOW_CALL_MS })
     const due = await tell('idle', agent)
     clearTimeout(idleTimers.get(agent))
     if (!due) return
@@ -270,7 +272,7 @@ export async function apply(ctx, config) {
     return before && await guarded(async () => {
       const [{ agent, signal }, { added, generation }] = [payload, before]
       if (agent.session.surface.contentGeneration !== generation) await tell('cold', agent, {}, { signal })
-      if (decision.kind !== 'enter' || !decision.messages.length || !added.length) return
+      if (decision.kind !== 'enter' || (!decision.messages.length && payload.step === 1) || !added.length) return
       const ours = added.map(({ kind, words }) => ({ id: randomUUID(), role: 'user', content: text(words), source: { kind } }))
       return { ...decision, messages: [...decision.messages, ...ours] }
     }) || decision
@@ -287,6 +289,7 @@ export async function apply(ctx, config) {
     const config = await next()
     await guarded(async () => {
       const { agent, signal } = payload
+      await tell('request', agent, {}, { signal })
       const sent = agent.session.requestContext()
       const { last, now } = prompts.get(agent) ?? {}
       const isNewPrompt = last && last !== now && sent?.systemPromptUpdate !== 'in-history'
@@ -320,7 +323,7 @@ export async function apply(ctx, config) {
 
   await guarded(register)
   await guarded(() => ctx.inject(['connection'], scope => void guarded(() => {
-    servePages(scope, config, nudge)
+    servePages(scope, config, nudge, spoken => language = spoken)
     hasTab = true
   })))
   await guarded(() => {

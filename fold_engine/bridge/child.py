@@ -6,9 +6,12 @@ import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
+from fold_engine.actions.bridge_status import about_session
 from fold_engine.bridge import hooks
+from fold_engine.bridge.commands import CONFIG
 from fold_engine.bridge.live import Live, Mirror
 from fold_engine.bridge.wire import Host, Wire
 from fold_engine.cost.prices import PriceTable, load_prices
@@ -19,7 +22,8 @@ from fold_engine.formats.dsh.header import header_of
 from fold_engine.last_good import LastGood
 from fold_engine.settings import Settings, load_settings
 from fold_engine.settings.file import list_tools_off, settings_path
-from fold_engine.text import printable
+from fold_engine.text import one_line, printable
+from fold_engine.wording import LANGUAGES, Audience, audience, note
 from fold_projections.core.jsontext import Json
 
 PROTOCOL = 1
@@ -27,6 +31,8 @@ PROTOCOL = 1
 _MIRRORS = 64  # One that is dropped is folded again from the host's events.
 _METHODS: dict[str, Callable[[Live, Json], Any]] = {
     "step": hooks.step,
+    "request": hooks.request,
+    "remember": hooks.remember,
     "cold": hooks.cold,
     "overflow": hooks.overflow,
     "idle": hooks.idle,
@@ -38,6 +44,7 @@ _METHODS: dict[str, Callable[[Live, Json], Any]] = {
 }
 
 _logger = logging.getLogger("fold_engine")
+_session = ContextVar[str | None]("session", default=None)
 
 
 class Child:
@@ -48,9 +55,13 @@ class Child:
         self._lock = threading.Lock()
 
     def handle(self, method: str, params: Json, host: Host) -> Json:
-        settings = self._settings.current()
+        settings, prices = self._settings.current(), self._prices.current()
+        # Each call has a thread, and so a context, of its own.
+        _session.set(params.get("header", {}).get("id"))
+        language = params.get("language") or settings.compact.language
+        audience.set(Audience(language if method == "command" and language in LANGUAGES else "en"))
         try:
-            result = self._dispatch(method, params, host, settings)
+            result = self._dispatch(method, params, host, settings, prices)
         except Exception as error:
             problem = printable(str(error) if isinstance(error, FoldEngineError) else repr(error))
             result = {"tool": problem, "command": {"kind": "error", "text": problem}}.get(method)
@@ -58,13 +69,16 @@ class Child:
                 _logger.warning("%s", problem)
         return {"result": result, "timeoutMs": settings.live.timeout_ms}
 
-    def _dispatch(self, method: str, params: Json, host: Host, settings: Settings) -> Any:
+    def _dispatch(
+        self, method: str, params: Json, host: Host, settings: Settings, prices: PriceTable
+    ) -> Any:
         if method == "hello":
             list_tools_off(settings)  # The file may have been edited by hand.
             return _greeted(params)
-        if not settings.live.enabled:
+        is_config = method == "command" and params["name"] == CONFIG  # It can switch us on again.
+        if not (settings.live.enabled or is_config):
             if method in ("tool", "command"):
-                raise FoldEngineError("fold-engine is switched off. Its setting is live.enabled.")
+                raise FoldEngineError(note("live-switched-off"))
             return None
         with self._lock:
             mirror = self._mirrors.pop(params["key"], None) or Mirror.of(
@@ -73,9 +87,9 @@ class Child:
             self._mirrors[params["key"]] = mirror
             if len(self._mirrors) > _MIRRORS:
                 self._mirrors.popitem(last=False)
-        if method != "tool":  # Tools only read, and do so from the log.
+        if method != "tool" and not is_config:  # Tools only read, and do so from the log.
             mirror.catch_up(host)
-        return _METHODS[method](Live(mirror, host, settings, self._prices.current()), params)
+        return _METHODS[method](Live(mirror, host, settings, prices), params)
 
 
 def _greeted(params: Json) -> bool:
@@ -88,6 +102,8 @@ def main() -> None:
     warned: set[str] = set()
 
     def is_news(record: logging.LogRecord) -> bool:
+        if session := _session.get():
+            record.msg, record.args = about_session(session) + one_line(record.getMessage()), ()
         known = record.getMessage() in warned
         warned.add(record.getMessage())
         return not known

@@ -39,6 +39,15 @@ Reflect.get(window, '__ModuleLoader__').load({
         }
       }
 
+      safely(() => {
+        const root = document.documentElement
+        const tell = () =>
+          fetch('api/fold-engine/language', { method: 'POST', body: root.lang }).catch(() => {})
+        new MutationObserver(tell).observe(root, { attributeFilter: ['lang'] })
+        addEventListener('focus', tell) // DSH may have been restarted meanwhile.
+        tell()
+      })
+
       const tab = () => (document.documentElement.lang.startsWith('zh') ? '上下文' : 'Context')
       offer('conversation.view', tab, ({ sessionId = '' }) => {
         const id = encodeURIComponent(sessionId)

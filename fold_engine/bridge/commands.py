@@ -1,7 +1,6 @@
 """The slash commands. Each returns its receipt."""
 
 import re
-import textwrap
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -10,21 +9,28 @@ from attrs import frozen
 
 from fold_engine.actions import progress, session_file, spills
 from fold_engine.actions.bridge_status import recent_warnings
-from fold_engine.actions.planning import Request, decide, parse_request
+from fold_engine.actions.compaction import cancel_cuts, require_none_running, span_worth_a_call
+from fold_engine.actions.planning import Request, decide, parse_request, why_nothing
 from fold_engine.bridge.live import Live
 from fold_engine.bridge.tools import fold_line
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.dsh.layout import log_in_home
 from fold_engine.formats.homes import dsh_home
 from fold_engine.policies import compact
+from fold_engine.policies.rewind import latest_cut
+from fold_engine.reports.advice.report import findings_of
 from fold_engine.reports.savings import saving_in_words
 from fold_engine.settings.file import save_settings
 from fold_engine.settings.options import BadSetting, listing, option_named, options, spelled
-from fold_engine.text import plural
+from fold_engine.text import size_text
 from fold_engine.wording import note
 from fold_projections import fold_index
 from fold_projections.core.nodes import composition
 
+CONFIG = "fold-config"
+
+_TRUNCATE_HINT = "on [HOURS] | off | now | undo | status"
+_PRUNE_HINT = "[--apply] [--older-than DAYS] [--all]"
 # DSH registers only ASCII names, so /截断 always arrives as a chat message.
 _CHAT_COMMAND = re.compile(r"\s*[/／!](?:truncate|cut|截断)(?:\s+([^\n]*))?\s*", re.IGNORECASE)
 _LINE_CHARS = 90
@@ -42,8 +48,9 @@ class Command:
 
 def run_command(live: Live, name: str, typed: str) -> str:
     command = next(command for command in COMMANDS if command.name == name)
-    if not getattr(live.settings.commands, command.switch):
-        raise FoldEngineError(f"/{name} is switched off. Its setting is commands.{command.switch}.")
+    key = f"commands.{command.switch}"
+    if not (getattr(live.settings.commands, command.switch) or (name == CONFIG and key in typed)):
+        raise FoldEngineError(note("command-switched-off", name=name, key=key))
     return command.run(live, typed.strip())
 
 
@@ -51,9 +58,9 @@ def as_one_line(receipt: str) -> str:
     """DSH's page shows no more. So every receipt starts with what matters most."""
     if len(receipt) <= _LINE_CHARS and "\n" not in receipt:
         return receipt
-    more = " More in the Context tab."
-    first = re.split(r"(?<=\.)\s|\n", receipt)[0]
-    return textwrap.shorten(first, _LINE_CHARS - len(more), placeholder="…") + more
+    more, first = f" {note('more-in-the-tab')}", receipt.partition("\n")[0]
+    room = _LINE_CHARS - len(more)
+    return (first if len(first) <= room else f"{first[: room - 1]}…") + more
 
 
 def chat_command(live: Live, prompt: str) -> str | None:
@@ -69,13 +76,20 @@ def chat_command(live: Live, prompt: str) -> str | None:
 
 def _queue(live: Live, request: Request) -> str:
     """Between turns the host cannot take a replaced result, so that waits for the next step."""
-    count = len(decide(request, live.situation))
-    if not count:
-        return f"There is nothing to {request.action}."
+    if not (count := len(live.session.planned(decide(request, live.situation)).changes)):
+        return str(why_nothing(request, live.situation))
     session_file.enqueue(live.id, request, live.settings)
-    what = "the earlier conversation" if request.action == "truncate" else plural(count, "result")
-    deadline = f"It waits {live.settings.live.queue_minutes} minutes."
-    return f"Queued: the next step will {request.action} {what}. {deadline}"
+    return str(note(f"queued-{request.action}", count=count))
+
+
+def _undo(live: Live) -> str:
+    if cancel_cuts(live.id):
+        return str(note("cut-cancelled"))
+    cut = latest_cut(live.situation.surface)
+    request = Request("rewind", cut.origin if cut else None)
+    live.rewind(request, live.situation)  # Refuses now what would be refused then.
+    session_file.enqueue(live.id, request, live.settings)
+    return str(note("queued-rewind"))
 
 
 def _fold(live: Live, typed: str) -> str:
@@ -89,7 +103,7 @@ def _unfold(live: Live, typed: str) -> str:
 def _config(live: Live, typed: str) -> str:
     if not typed:
         count = sum(o.read(live.settings) != o.default for o in options().values())
-        return f"{plural(count, 'setting')} changed from the defaults.\n{listing(live.settings)}"
+        return f"{note('settings-changed', count=count)}\n{listing(live.settings)}"
     key, _, value = re.sub(r"\s*=\s*|\s+", " ", typed, count=1).partition(" ")
     option = option_named(key)
     if not value:
@@ -101,17 +115,22 @@ def _config(live: Live, typed: str) -> str:
 
 def _folds(live: Live, typed: str) -> str:
     view = fold_index.view(fold_index.Totals(), live.situation.surface)
-    total = f"{plural(len(view.folds), 'shortened result')}, saving {view.tokens_saved:,} tokens."
-    return "\n".join([total, *map(fold_line, view.folds)])
+    total = note("folds-total", count=len(view.folds), tokens=view.tokens_saved)
+    return "\n".join([str(total), *map(fold_line, view.folds)])
 
 
 def _truncate(live: Live, typed: str) -> str:
-    match typed.lower().split():
+    words = typed.lower().split()
+    if words == ["now"] and session_file.drop(live.id, ["rewind"]):
+        return str(note("undo-cancelled"))
+    match words:
+        case ["undo"]:
+            return _undo(live)
         case ["now"] if live.situation.activity.turn_has_step:
             return _queue(live, Request("truncate"))
         case ["now"]:
             effect = live.carry_out(partial(decide, Request("truncate")))
-            return str(effect or "There is nothing to cut.")
+            return str(effect or why_nothing(Request("truncate"), live.situation))
         case ["on", *hours] if len(hours) <= 1:
             session_file.switch_idle_cut(live.id, True, *hours)
         case ["off"]:
@@ -119,56 +138,69 @@ def _truncate(live: Live, typed: str) -> str:
         case [] | ["status"]:
             pass
         case _:
-            raise FoldEngineError("Write /truncate on [HOURS], off, now or status.")
+            raise FoldEngineError(note("command-usage", usage=f"/truncate {_TRUNCATE_HINT}"))
     return str(session_file.cut_status(live.id, live.situation.activity))
 
 
 def _handoff(live: Live, typed: str) -> str:
-    if not (span := compact.span_to_replace(live.situation)):
-        return "There is nothing to hand off: the whole context lies in the kept tail."
+    if typed.lower() == "undo":
+        return _undo(live)
+    if typed.lower() == "cancel":
+        return str(note("cut-cancelled" if cancel_cuts(live.id) else "nothing-to-cancel"))
+    if typed:
+        raise FoldEngineError(note("command-usage", usage="/handoff [undo | cancel]"))
+    require_none_running(live.id)
+    if not (span := span_worth_a_call(live.situation)):
+        return str(note("nothing-to-hand-off"))
     session_file.enqueue(live.id, Request("compact"), live.settings)
-    when = "once this turn ends" if live.situation.activity.turn_open else "now"
-    return (
-        f"A handoff for {plural(len(span), 'message')} starts {when}. /context shows how it went."
-    )
+    code = "handoff-after-turn" if live.situation.activity.turn_open else "handoff-now"
+    return str(note(code, count=len(span)))
 
 
 def _context(live: Live, typed: str) -> str:
     situation = live.situation
     surface, window = situation.surface, situation.surface.route.window
-    fill = f", {surface.gauge / window:.0%} of {window:,}" if window else ""
-    parts = [
-        f"{name}: {n:,}" for name, n in composition(surface.tokens, surface.route).items() if n
-    ]
-    warnings = [f"Warning: {text}" for text in recent_warnings(dsh_home())]
-    count = f", and {plural(len(warnings), 'warning')}" if warnings else ""
-    lines = [f"{surface.gauge:,} tokens{fill}{count}. Estimated parts:", *parts, *warnings]
+    size = note("context-size", tokens=surface.gauge)
+    if window:
+        size = note("context-fill", tokens=surface.gauge, share=surface.gauge / window, of=window)
+    warnings = recent_warnings(dsh_home(), session=live.id)
+    first = [size, note("context-warnings", count=len(warnings)) if warnings else None]
+    parts = composition(surface.tokens, surface.route)
+    rest: list[object] = [*(f"{name}: {n:,}" for name, n in parts.items() if n), *warnings]
     with suppress(FoldEngineError):  # A session with no turn yet has no log.
-        lines.append(saving_in_words(log_in_home(dsh_home(), live.id), live.settings))
-    if live.settings.compact.auto:
-        lines.append(str(compact.due_note(situation)))
+        log = log_in_home(dsh_home(), live.id)
+        rest.append(saving_in_words(log, live.settings))
+        for finding in findings_of(log, live.prices)[:1]:
+            first.append(note("context-finding", finding.title))
+            rest += [finding.seen, finding.action]
+    rest += [compact.due_note(situation)] * live.settings.compact.auto
+    rest += [note("queued-lapsed")] * bool(session_file.load(live.id).lapsed(situation.now))
     if last := progress.load(live.id):
-        lines.append(f"Last handoff: {last.phase}")
-    return "\n".join(lines)
+        rest.append(note("last-handoff", last.phase))
+    return "\n".join([" ".join(map(str, filter(None, first))), *map(str, rest)])
 
 
 def _spill_prune(live: Live, typed: str) -> str:
     if not (found := _PRUNE_OPTIONS.fullmatch(typed[:200])):
-        raise FoldEngineError("Write /spill-prune [--apply] [--older-than DAYS] [--all].")
+        raise FoldEngineError(note("command-usage", usage=f"/spill-prune {_PRUNE_HINT}"))
     days, now = float(found[1]) if found[1] else None, live.situation.now
     stale = spills.stale_folders(
         live.settings, dsh_home(), now, older_than_days=days, everything="--all" in typed
     )
     if "--apply" in typed:
         spills.remove(stale)
-    *folders, total = spills.receipt(stale, "--apply" in typed).split("\n")
-    return "\n".join([total, *folders])
+    code, size = (
+        "spills-deleted" if "--apply" in typed else "spills-stale",
+        sum(f.bytes for f in stale),
+    )
+    total = note(code, count=len(stale), size=size_text(size), option="--apply")
+    return "\n".join([str(total), *(folder.path for folder in stale)])
 
 
 _TRUNCATE = (
     "truncate",
     "Drop the earlier conversation, now or after idle hours",
-    "on [HOURS] | off | now | status",
+    _TRUNCATE_HINT,
     _truncate,
 )
 COMMANDS = (
@@ -177,10 +209,16 @@ COMMANDS = (
     Command("unfold", "fold", "Put a folded result back", "SEQ | all", _unfold),
     Command("truncate", *_TRUNCATE),
     Command("cut", *_TRUNCATE),
-    Command("handoff", "handoff", "Replace the oldest history with a handoff", None, _handoff),
+    Command(
+        "handoff",
+        "handoff",
+        "Replace the oldest history with a handoff",
+        "[undo | cancel]",
+        _handoff,
+    ),
     Command("context", "status", "Show what fills the context", None, _context),
     Command(
-        "fold-config",
+        CONFIG,
         "status",
         "Show fold-engine's settings, or change one",
         "[KEY [VALUE]]",
@@ -190,7 +228,7 @@ COMMANDS = (
         "spill-prune",
         "spill",
         "Delete spill files of deleted sessions",
-        "[--apply] [--older-than DAYS] [--all]",
+        _PRUNE_HINT,
         _spill_prune,
     ),
 )

@@ -2,18 +2,20 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from attrs import evolve
 
 from fold_engine.actions import session_file
-from fold_engine.actions.compaction import hand_off
-from fold_engine.actions.planning import Request, decide
+from fold_engine.actions.compaction import hand_off, span_worth_a_call
+from fold_engine.actions.memory_extraction import draw_memories
+from fold_engine.actions.planning import Action, Request, decide
 from fold_engine.bridge.commands import as_one_line, chat_command, run_command
 from fold_engine.bridge.live import Live
 from fold_engine.bridge.tools import call_tool
-from fold_engine.errors import FoldEngineError
+from fold_engine.clock import now_ms
+from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.formats.dsh.layout import log_in_home
 from fold_engine.formats.homes import dsh_home
 from fold_engine.policies import compact, fold, truncate
@@ -23,7 +25,7 @@ from fold_engine.recall.search import Scope
 from fold_engine.text import printable
 from fold_projections.core.jsontext import Json
 
-_HANDOFF = Request("compact")
+_BEFORE_A_STEP = ("fold", "unfold", "truncate")
 
 _logger = logging.getLogger("fold_engine")
 
@@ -35,17 +37,26 @@ def step(live: Live, params: Json) -> list[Json]:
     idle_cut = truncate.IdleCut()
     with _on_its_own():
         stored = session_file.load(live.id)
-        idle_cut = stored.idle_cut
+        idle_cut = idle_cut if _asked_for(live, "rewind") else stored.idle_cut
         _queued(live, stored)
     if live.is_managed:
         own = chosen_policies(live.settings, _logger.warning)
         live.mirror.policies.run(policies_of_a_step(idle_cut, own), live.carry_out)
-        if params["first"] and live.settings.memory.inject:
+        if live.settings.memory.inject:
             with _on_its_own():
-                cwd, prompt = live.mirror.header.cwd, "\n".join(params["prompts"])
+                cwd = live.mirror.header.cwd
+                prompt = "\n".join(params["prompts"]) if params["first"] else None
                 words = injection.text_to_inject(live.situation, live.messages, cwd, prompt)
                 added += [{"kind": injection.SOURCE, "words": words}] if words else []
     return added
+
+
+def request(live: Live, params: Json) -> None:
+    """The step is open, and only in one can earlier answers be put back."""
+    for asked in _asked_for(live, "rewind"):
+        if not live.situation.activity.compaction_open:
+            session_file.dequeue(live.id, asked)
+            live.carry_out(partial(live.rewind, asked))
 
 
 def cold(live: Live, params: Json) -> None:
@@ -60,22 +71,25 @@ def overflow(live: Live, params: Json) -> bool:
 
 
 def idle(live: Live, params: Json) -> Json | None:
-    if _is_handoff_asked_for(live):
+    if _asked_for(live, "compact"):
         return {"delayMs": 0}
     return {"delayMs": live.settings.compact.idle_delay_ms} if _is_handoff_due(live) else None
 
 
 def handoff(live: Live, params: Json) -> None:
-    if _is_handoff_asked_for(live):
-        session_file.dequeue(live.id, _HANDOFF)
-    elif not _is_handoff_due(live):
+    if not (session_file.drop(live.id, ["compact"]) or _is_handoff_due(live)):
         return
     try:
         hand_off(live)
         live.mirror.failures = compact.Failures()
-    except FoldEngineError:
+    except FoldEngineError:  # Its progress says why, to this session alone.
         live.mirror.failures = compact.Failures(live.mirror.failures.count + 1, live.situation.now)
-        raise
+
+
+def remember(live: Live, params: Json) -> None:
+    if session_file.drop(live.id, ["remember"]):
+        ask = partial(live.ask, after_context=False)
+        draw_memories(log_in_home(dsh_home(), live.id), live.settings, ask)
 
 
 def extraction_mode(live: Live, params: Json) -> str | None:
@@ -108,20 +122,25 @@ def command(live: Live, params: Json) -> Json:
 
 def _queued(live: Live, stored: session_file.SessionFile) -> None:
     situation = live.situation
-    for request in stored.waiting(situation.now):
-        if request != _HANDOFF and not situation.activity.compaction_open:
-            session_file.dequeue(live.id, request)
+    for asked in stored.waiting(situation.now):
+        if asked.action in _BEFORE_A_STEP and not situation.activity.compaction_open:
+            session_file.dequeue(live.id, asked)
             with _on_its_own():
-                live.carry_out(partial(decide, request))
+                live.carry_out(partial(decide, asked))
 
 
-def _is_handoff_asked_for(live: Live) -> bool:
-    return _HANDOFF in session_file.load(live.id).waiting(live.situation.now)
+def _asked_for(live: Live, action: Action) -> list[Request]:
+    return [
+        asked for asked in session_file.load(live.id).waiting(now_ms()) if asked.action == action
+    ]
 
 
 def _is_handoff_due(live: Live) -> bool:
     is_ours = live.is_managed and not live.mirror.header.subagent
-    return is_ours and compact.is_due(live.situation, live.mirror.failures)
+    with suppress(Refused):  # Too little lies before the kept tail, which is no failure.
+        is_due = is_ours and compact.is_due(live.situation, live.mirror.failures)
+        return is_due and bool(span_worth_a_call(live.situation))
+    return False
 
 
 @contextmanager

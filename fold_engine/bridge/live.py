@@ -8,7 +8,7 @@ from attrs import Factory, define, frozen
 
 from fold_engine.actions import session_file
 from fold_engine.actions.compaction import Author
-from fold_engine.actions.planning import Effect, Session
+from fold_engine.actions.planning import Effect, Request, Session
 from fold_engine.audit import Validator
 from fold_engine.bridge.wire import Host
 from fold_engine.clock import now_ms
@@ -22,6 +22,7 @@ from fold_engine.policies.compact import Failures
 from fold_engine.policies.handoff import Reply, Turn
 from fold_engine.policies.intents import Change, Cut
 from fold_engine.policies.policy import PolicyRunner
+from fold_engine.policies.rewind import latest_cut, rewind
 from fold_engine.policies.situation import POLICY_INPUTS, Situation, situation_of
 from fold_engine.runtime.runner import Runner
 from fold_engine.settings import Settings
@@ -29,9 +30,11 @@ from fold_engine.spill_files import SpillFolder
 from fold_engine.wording import Note, note
 from fold_projections.core.events import Header, Message
 from fold_projections.core.jsontext import Json
+from fold_projections.core.nodes import Surface
 from fold_projections.host_calibration import HOST_CALIBRATION
 
 _TRIES = 3
+_OPENINGS = ("turn/start", "step/start")
 
 
 @define
@@ -115,6 +118,20 @@ class Live:
         wanted = list(seqs)
         return messages_among(self.host("records", {"seqs": wanted})) if wanted else {}
 
+    def surface_at(self, seq: int) -> Surface:
+        runner, done = Runner(self.mirror.header, ()), 0
+        while done <= seq:
+            rows = self.host("events", {"from": done})["events"][: seq + 1 - done]
+            runner.feed(map(decode, rows))
+            done += len(rows) or seq + 1
+        return runner.surface
+
+    def rewind(self, request: Request, situation: Situation) -> Sequence[Change]:
+        cut = latest_cut(situation.surface)
+        if cut and request.seq not in (None, cut.origin):
+            raise Refused(note("cut-again-since"))
+        return rewind(situation.surface, self.messages, self.surface_at)
+
     def carry_out(self, decide: Callable[[Situation], Sequence[Change]]) -> Effect | None:
         """Decide, validate and append, afresh if the session moved meanwhile. None: no change."""
         with self.mirror.lock:
@@ -123,8 +140,8 @@ class Live:
                     return None
                 session = self.session
                 proposal = session.propose(changes)
-                # The agent would use a wrapper turn's number again, and the log would never load.
-                if not proposal.records or proposal.records[0]["type"] == "turn/start":
+                # The agent would use our turn's or step's number again: the log would never load.
+                if not proposal.records or proposal.records[0]["type"] in _OPENINGS:
                     return None
                 session.spill.write(proposal.plan.spills)
                 appended = self.host("append", {"records": proposal.records})

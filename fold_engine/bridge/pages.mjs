@@ -124,8 +124,9 @@ async function* untilItBreaks(parts) {
  * @param {any} ctx With the host's `connection`, whose routes need its login.
  * @param {PageServer['config']} config
  * @param {(session: string) => void} onAction
+ * @param {(language: string) => void} onLanguage Only the browser knows which one DSH speaks.
  */
-export function servePages(ctx, config, onAction) {
+export function servePages(ctx, config, onAction, onLanguage) {
   const server = new PageServer(config)
   const routes = new Set()
   ctx.effect(() => () => server.stop())
@@ -163,13 +164,17 @@ export function servePages(ctx, config, onAction) {
     const [method, path] = [given.get('method') ?? '', `/api/${given.get('path')}`]
     if (!METHODS.includes(method)) return new Response(null, { status: 405 })
     const answer = await server.forward(method, path, request)
-    const acted = path.match(/^\/api\/sessions\/([^/]+)\/actions$/)
+    const acted = path.match(/^\/api\/sessions\/([^/]+)\/(?:actions|memories)$/)
     if (acted) onAction(decodeURIComponent(acted[1]))
     return answer
   }
 
   route('/page', 'GET', page, pageApology)
   route('/call', 'POST', call)
+  route('/language', 'POST', async request => {
+    onLanguage((await request.text()).slice(0, 2))
+    return new Response(null, { status: 204 })
+  })
 }
 
 /** @param {unknown} why */

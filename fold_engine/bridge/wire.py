@@ -27,19 +27,22 @@ class Wire:
             if "method" in message:
                 self._replies[message["id"]] = SimpleQueue()
                 threading.Thread(target=self._answer, args=(message,), daemon=True).start()
-            else:
-                self._replies[message["id"]].put(message)
+            elif replies := self._replies.get(message["id"]):
+                replies.put(message)
 
     def _answer(self, call: Json) -> None:
+        replies = self._replies[call["id"]]
+
         def host(method: str, params: Json) -> Any:
             self._send({"call": call["id"], "method": method, "params": params})
-            reply = self._replies[call["id"]].get()
+            reply = replies.get()
             if "error" in reply:
                 raise Refused(note("host-refused-call", method=method, why=reply["error"]))
             return reply.get("result")
 
         self._send({"call": call["id"], **self._handle(call["method"], call["params"], host)})
         del self._replies[call["id"]]
+        replies.put({"error": "it was called off"})  # For a thread that still waits for a model.
 
     def _send(self, message: Json) -> None:
         with self._writing:

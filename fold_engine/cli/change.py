@@ -14,7 +14,7 @@ from fold_engine.actions.compaction import (
     require_none_running,
 )
 from fold_engine.actions.offline import ClosedLog, open_closed_log
-from fold_engine.actions.planning import Effect, Request, decide, parse_request
+from fold_engine.actions.planning import Effect, Request, decide, parse_request, why_nothing
 from fold_engine.actions.template import read_template
 from fold_engine.cli.options import agent_option, apply_option, json_option, refuse_with
 from fold_engine.cli.output import print_json, say, tell
@@ -55,7 +55,7 @@ def fold(session: str, target: str, policy: str | None, apply: bool, as_json: bo
         return _carry_out(log, changes, apply, as_json, list(map(str, skipped)))
     kept = unfolded(situation.surface) if request.seq is None else []
     notes = [f"Left alone: {plural(len(kept), 'result')} that you unfolded."] if kept else []
-    return _carry_out(log, decide(request, situation), apply, as_json, notes)
+    return _carry_out(log, decide(request, situation), apply, as_json, notes, request)
 
 
 @click.command()
@@ -170,16 +170,23 @@ def _read_summary(path: Path, settings: Settings) -> str:
 
 def _request(session: str, request: Request, apply: bool, as_json: bool) -> None:
     log = open_closed_log(find_log(session), load_settings())
-    _carry_out(log, decide(request, log.session.situation), apply, as_json)
+    _carry_out(log, decide(request, log.session.situation), apply, as_json, (), request)
 
 
 def _carry_out(
-    log: ClosedLog, changes: Sequence[Change], apply: bool, as_json: bool, notes: Sequence[str] = ()
+    log: ClosedLog,
+    changes: Sequence[Change],
+    apply: bool,
+    as_json: bool,
+    notes: Sequence[str] = (),
+    request: Request | None = None,
 ) -> None:
     proposal = log.session.propose(changes)
     effect = log.session.effect(proposal)
     if apply:
         log.apply(proposal)
+    if request and not effect.changes:
+        notes = [str(why_nothing(request, log.session.situation)), *notes]
     _report(log, effect, apply and bool(proposal.records), as_json, notes)
 
 

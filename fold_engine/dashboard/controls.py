@@ -11,13 +11,21 @@ from starlette.requests import Request as WebRequest
 
 from fold_engine.actions import progress, session_file
 from fold_engine.actions.bridge_status import recent_warnings, why_bridge_is_idle, why_no_idle_cut
-from fold_engine.actions.compaction import hand_off, preview_effect, require_none_running
-from fold_engine.actions.offline import ClosedLog, open_closed_log
-from fold_engine.actions.planning import Request, decide
+from fold_engine.actions.compaction import (
+    cancel_cuts,
+    hand_off,
+    preview_effect,
+    require_none_running,
+)
+from fold_engine.actions.memory_extraction import draw_memories
+from fold_engine.actions.offline import ClosedLog, is_held, open_closed_log
+from fold_engine.actions.planning import Request, decide, why_nothing
+from fold_engine.agents import DSH
 from fold_engine.clock import now_ms
 from fold_engine.dashboard.web import body_of, hub_of, json_route, latest, session_of
 from fold_engine.errors import FoldEngineError, Held, Refused
 from fold_engine.formats.homes import home_of
+from fold_engine.policies.rewind import latest_cut
 from fold_engine.policies.truncate import cut_now
 from fold_engine.runtime.codec import to_json
 from fold_engine.text import digest
@@ -42,18 +50,46 @@ class Switch:
     hours: float | None = None
 
 
+@frozen
+class Dismissed:
+    work: progress.Work
+
+
 async def status(request: WebRequest) -> Json:
     """`unattended` and `no_idle_cut` say why the bridge will not do what waits for it."""
     replay, settings = await latest(request), hub_of(request).settings.current()
     name, place = replay.header.id, (replay.path, replay.header, settings)
+    stored, now = session_file.load(name), now_ms()
     return {
         "idle_cut": to_json(session_file.cut_status(name, replay.view(ACTIVITY))),
-        "queued": to_json(session_file.load(name).waiting(now_ms())),
+        "queued": to_json(stored.waiting(now)),
+        "lapsed": to_json(stored.lapsed(now)),
         "handoff": to_json(progress.load(name)),
+        "memories": to_json(progress.load(name, "memories")),
         "unattended": to_json(why_bridge_is_idle(*place)),
-        "warnings": recent_warnings(home_of(replay.path)),
+        "warnings": recent_warnings(home_of(replay.path), session=name),
         "no_idle_cut": to_json(why_no_idle_cut(*place)),
     }
+
+
+async def dismiss(request: WebRequest) -> Json:
+    progress.dismiss(session_of(request).listed.id, (await body_of(request, Dismissed)).work)
+    return await status(request)
+
+
+async def draw(request: WebRequest) -> Json:
+    """Where DSH has the session, its own model is asked. Inside DSH no other ever is."""
+    hub, session = hub_of(request), session_of(request)
+    settings, log = hub.settings.current(), session.path
+    if session.header.agent == DSH and await asyncio.to_thread(is_held, log):
+        if not (why := why_bridge_is_idle(log, session.header, settings)):
+            session_file.enqueue(session.header.id, Request("remember"), settings)
+            return {"added": None}
+        if hub.is_hosted:
+            raise Refused(why)
+    if hub.is_hosted:
+        raise Refused(note("open-it-in-dsh"))
+    return {"added": len(await asyncio.to_thread(draw_memories, log, settings))}
 
 
 async def switch_idle_cut(request: WebRequest) -> Json:
@@ -70,18 +106,22 @@ async def cancel(request: WebRequest) -> Json:
 
 
 async def act(request: WebRequest) -> Json:
-    """`outcome` is `preview`, `applied`, `queued` or, for a compaction, `started`."""
-    asked, hub = await body_of(request, Asked), hub_of(request)
-    log = await asyncio.to_thread(open_closed_log, session_of(request).path, hub.settings.current())
-    return await asyncio.to_thread(_act, log, asked)
+    """`outcome` is `preview`, `applied`, `queued`, `cancelled` or, for a compaction, `started`."""
+    asked, hub, session = await body_of(request, Asked), hub_of(request), session_of(request)
+    if asked.action == "rewind" and cancel_cuts(session.header.id):
+        return {"outcome": "cancelled"}
+    log = await asyncio.to_thread(open_closed_log, session.path, hub.settings.current())
+    return await asyncio.to_thread(_act, log, asked, hub.is_hosted)
 
 
-def _act(log: ClosedLog, asked: Asked) -> Json:
+def _act(log: ClosedLog, asked: Asked, is_hosted: bool) -> Json:
     session, request = log.session, _request(log, asked)
     if asked.action == "compact":
-        effect, confirm, outcome = preview_effect(session), partial(_start_handoff, log), "started"
+        effect, outcome = preview_effect(session), "started"
+        confirm = partial(_start_handoff, log, is_hosted)
     else:
-        proposal = session.propose(decide(request, session.situation) if request else log.rewind())
+        is_undo = asked.action == "rewind"
+        proposal = session.propose(log.rewind() if is_undo else decide(request, session.situation))
         effect, confirm, outcome = session.effect(proposal), partial(log.apply, proposal), "applied"
     mark = digest(repr(effect.changes))
     if not (asked.apply and effect.changes and asked.previewed in (None, mark)):
@@ -92,45 +132,50 @@ def _act(log: ClosedLog, asked: Asked) -> Json:
         except Held:
             _queue(log, request)
             outcome = "queued"
+    summary = effect.summary if effect.changes else why_nothing(request, session.situation)
     return {
         **to_json(effect),
         "outcome": outcome,
         "mark": mark,
-        "summary": str(effect.summary),
+        "summary": str(summary),
         "consequence": str(note(f"consequence-{asked.action}")),
     }
 
 
-def _request(log: ClosedLog, asked: Asked) -> Request | None:
-    """A cut names its end, so that from the queue it takes no turn that its user has not seen."""
+def _request(log: ClosedLog, asked: Asked) -> Request:
+    """A cut names its end and an undo its cut, so that neither does more than its user has seen."""
+    situation = log.session.situation
     if asked.action == "truncate":
-        cuts = cut_now(log.session.situation)
+        cuts = cut_now(situation)
         return Request("truncate", cuts[0].span[-1].origin if cuts else None)
     if asked.action == "rewind":
-        return None
+        cut = latest_cut(situation.surface)
+        return Request("rewind", cut.origin if cut else None)
     return Request(asked.action, None if asked.action == "compact" else asked.seq)
 
 
-def _queue(log: ClosedLog, request: Request | None) -> None:
+def _queue(log: ClosedLog, request: Request) -> None:
     header, settings = log.session.header, log.session.situation.settings
-    if request is None:
-        raise Refused(note("rewind-while-open"))
     if why := why_bridge_is_idle(log.path, header, settings):
         raise Refused(note("held-and-unattended", why))
     session_file.enqueue(header.id, request, settings)
 
 
-def _start_handoff(log: ClosedLog) -> None:
+def _start_handoff(log: ClosedLog, is_hosted: bool) -> None:
     def write() -> None:
         with suppress(FoldEngineError, OSError):  # The page reads the outcome from the progress.
             hand_off(log)
 
     require_none_running(log.session.header.id)
     log.require_unheld()
+    if is_hosted:
+        raise Refused(note("open-it-in-dsh"))
     threading.Thread(target=write, daemon=True).start()  # Ctrl-C must not wait for a model.
 
 
 ROUTES = [
+    json_route("POST", "/api/sessions/{id}/dismiss", dismiss),
+    json_route("POST", "/api/sessions/{id}/memories", draw),
     json_route("GET", "/api/sessions/{id}/controls", status),
     json_route("POST", "/api/sessions/{id}/idle-cut", switch_idle_cut),
     json_route("POST", "/api/sessions/{id}/actions", act),

@@ -16,7 +16,7 @@ def main() -> None:
     plugin = private_stdin()
     token = plugin.readline().decode().strip()
     threading.Thread(target=_exit_with, args=[plugin.fileno()], daemon=True).start()
-    hub = Hub(find_roots(None, ONLY_DSH), installed())
+    hub = Hub(find_roots(None, ONLY_DSH), installed(), is_hosted=True)
     serve(hub, "127.0.0.1", 0, token, (), lambda link: print(urlsplit(link).port, flush=True))
 
 

@@ -57,7 +57,15 @@ class _Whole:
 class Hub:
     """`extra` names more projections to serve. `as_set` means that `logs.agent` gave the roots."""
 
-    def __init__(self, roots: Roots, extra: Sequence[str] = (), *, as_set: bool = False) -> None:
+    def __init__(
+        self,
+        roots: Roots,
+        extra: Sequence[str] = (),
+        *,
+        as_set: bool = False,
+        is_hosted: bool = False,
+    ) -> None:
+        self.is_hosted = is_hosted  # Inside DSH's page.
         self.extra = select(Settings(), extra) if extra else []
         self.settings = LastGood(settings_path(), load_settings, Settings())
         self.prices = LastGood(prices_path(), load_prices, PriceTable())

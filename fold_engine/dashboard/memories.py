@@ -9,7 +9,6 @@ from typing import Any
 from attrs import evolve, frozen
 from starlette.requests import Request
 
-from fold_engine.actions.memory_extraction import draw_memories
 from fold_engine.dashboard.hub import Hub
 from fold_engine.dashboard.web import (
     apart,
@@ -18,7 +17,6 @@ from fold_engine.dashboard.web import (
     json_route,
     number,
     session_named,
-    session_of,
 )
 from fold_engine.recall import journal
 from fold_engine.recall.extraction import projects_at
@@ -71,7 +69,8 @@ async def recall(request: Request) -> Json:
 
 
 async def entries(request: Request) -> Json:
-    return {"entries": to_json(list(journal.read().entries.values()))}
+    is_injected = hub_of(request).settings.current().memory.inject
+    return {"entries": to_json(list(journal.read().entries.values())), "is_injected": is_injected}
 
 
 async def add(request: Request) -> Json:
@@ -89,11 +88,6 @@ async def edit(request: Request) -> Json:
 async def forget(request: Request) -> Json:
     await asyncio.to_thread(journal.forget, [request.path_params["name"]])
     return await entries(request)
-
-
-async def draw(request: Request) -> Json:
-    settings, log = hub_of(request).settings.current(), session_of(request).path
-    return {"added": len(await asyncio.to_thread(draw_memories, log, settings))}
 
 
 def _search(
@@ -121,5 +115,4 @@ ROUTES = [
     json_route("POST", "/api/memory", add),
     json_route("PUT", "/api/memory/{name}", edit),
     json_route("DELETE", "/api/memory/{name}", forget),
-    json_route("POST", "/api/sessions/{id}/memories", draw),
 ]

@@ -6,21 +6,25 @@ from fold_engine.errors import Refused
 from fold_engine.formats.contract import Messages
 from fold_engine.policies.intents import Rewind
 from fold_engine.wording import note
-from fold_projections.core.nodes import Surface
+from fold_projections.core.nodes import Node, Surface
 
 # The host lets none of these take the place of a span, so the replay starts before them.
 _CANNOT_REPLACE = ("assistant", "tool", "system")
+
+
+def latest_cut(surface: Surface) -> Node | None:
+    """One that an earlier rewind put back is a copy: its original says what it hid."""
+    summaries = (node for node in surface.nodes if node.category == "summary")
+    return max(summaries, key=lambda node: node.origin, default=None)
 
 
 def rewind(
     surface: Surface, messages: Messages, surface_at: Callable[[int], Surface]
 ) -> list[Rewind]:
     nodes = tuple(surface.nodes)
-    summaries = messages(node.seq for node in nodes if node.category == "summary")
-    if not summaries:
+    if not (cut := latest_cut(surface)):
         raise Refused(note("nothing-to-rewind"))
-    # A summary that an earlier rewind put back is a copy: its original says what it hid.
-    origin, current = max((m.copy.seq if m.copy else seq, seq) for seq, m in summaries.items())
+    origin, current = cut.origin, cut.seq
     if (span := messages([origin])[origin].replaces) is None:
         raise Refused(note("summary-hid-nothing", seq=origin))
     hidden = surface_at(origin - 1).nodes.between(*span)
@@ -30,4 +34,7 @@ def rewind(
         index -= 1
     if restored[index].category in _CANNOT_REPLACE:
         raise Refused(note("rewind-cannot-start", seq=hidden[0].seq))
-    return [Rewind(nodes[index:], restored[index:])]
+    said = (
+        n for n in restored[index:] if n.tokens or not (n.copy_of and n.category == "assistant")
+    )
+    return [Rewind(nodes[index:], tuple(said))]

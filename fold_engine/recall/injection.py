@@ -1,5 +1,7 @@
 """The memories for a live session's next request, as a message after the cached prefix."""
 
+from collections.abc import Sequence
+
 from fold_engine.formats.contract import Messages
 from fold_engine.policies import memory
 from fold_engine.policies.situation import Situation
@@ -7,30 +9,38 @@ from fold_engine.recall import journal
 from fold_engine.recall.extraction import projects_at
 from fold_engine.recall.memories import scores
 from fold_engine.recall.words import query_terms
+from fold_engine.settings import Settings
 
 SOURCE = "fold-engine-memory"
 
+_PROMPT_CHARS = 4000
+_FAR_BETTER = 4
+
 
 def text_to_inject(
-    situation: Situation, messages: Messages, cwd: str | None, prompt: str
+    situation: Situation, messages: Messages, cwd: str | None, prompt: str | None
 ) -> str | None:
-    settings = situation.settings.memory
-    memories = journal.read()
-    shown = None
+    """With no `prompt`, as in the middle of a turn, only a correction is passed on."""
     nodes = tuple(situation.surface.nodes)
-    if last := max((node.seq for node in nodes if node.source == SOURCE), default=None):
-        message = messages([last])[last]
-        recalled = any(node.seq > last and "recall" in (node.tool or "") for node in nodes)
-        if not memory.may_refresh(memories, message.time, recalled, settings):
-            return None
-        shown = message.body.text
-    entries = memories.entries.values()
-    chosen = memory.select(
-        entries,
-        scores(memories.entries, query_terms(prompt[:4000])),
-        projects_at(cwd),
-        settings,
-        situation.now,
-    )
-    text = memory.render(chosen)
-    return text if chosen and text != shown else None
+    last = max((node.seq for node in nodes if node.source == SOURCE), default=None)
+    if last is None:
+        return None if prompt is None else text_for(prompt, cwd, situation.settings, situation.now)
+    memories, shown = journal.read(), messages([last])[last]
+    corrected = [name for name, time in memories.edited_at.items() if time > shown.time]
+    recalled = any(node.seq > last and "recall" in (node.tool or "") for node in nodes)
+    is_due = memory.may_refresh(memories, shown.time, recalled, situation.settings.memory)
+    if not (corrected or (is_due and prompt is not None)):
+        return None
+    text = text_for(prompt or shown.body.text, cwd, situation.settings, situation.now, corrected)
+    return None if text == shown.body.text else text
+
+
+def text_for(
+    prompt: str, cwd: str | None, settings: Settings, now: int, first: Sequence[str] = ()
+) -> str | None:
+    """The memories that fit a prompt. Those named `first` count as fitting best."""
+    entries = journal.read().entries
+    found = scores(entries, query_terms(prompt[:_PROMPT_CHARS]))
+    found |= dict.fromkeys(first, _FAR_BETTER * max(found.values(), default=1))
+    chosen = memory.select(entries.values(), found, projects_at(cwd), settings.memory, now)
+    return memory.render(chosen) if chosen else None

@@ -75,7 +75,7 @@ class Live:
         5000, "How long a step waits for a decision.", 100, 60_000, advanced=True
     )
     queue_minutes: int = option(
-        60, "How long a queued action waits for a step.", 1, 10_080, advanced=True
+        0, "Minutes after which a queued action lapses. 0 means never.", 0, 10_080, advanced=True
     )
 
 

@@ -3,7 +3,7 @@
 from sys import maxsize
 from typing import Literal, get_args
 
-from attrs import evolve, frozen
+from attrs import Factory, evolve, frozen
 
 from fold_projections.core.containers import Recent
 from fold_projections.core.contract import Projection
@@ -52,6 +52,7 @@ class Journal:
     versions: Recent[Entry]
     mined: Recent[tuple[str, int]]
     forgot_at: int = 0
+    edited_at: dict[str, int] = Factory(dict)
 
 
 @frozen
@@ -59,6 +60,7 @@ class Memories:
     entries: dict[str, Entry]
     mined: frozenset[tuple[str, int]]  # Session and turn.
     forgot_at: int
+    edited_at: dict[str, int] = Factory(dict)  # By id.
 
 
 def init(header: Header, settings: None) -> Journal:
@@ -68,7 +70,9 @@ def init(header: Header, settings: None) -> Journal:
 def apply(state: Journal, event: Event) -> Journal:
     match event:
         case Remembered():
-            return evolve(state, versions=state.versions.add(event.entry, maxsize))
+            edited = state.edited_at | {event.entry.id: event.time} if event.entry.edited else None
+            versions = state.versions.add(event.entry, maxsize)
+            return evolve(state, versions=versions, edited_at=edited or state.edited_at)
         case Mined():
             return evolve(state, mined=state.mined.add((event.session, event.turn), maxsize))
         case Event(type="memory/forgot"):
@@ -77,7 +81,8 @@ def apply(state: Journal, event: Event) -> Journal:
 
 
 def view(state: Journal, surface: Surface) -> Memories:
-    return Memories({e.id: e for e in state.versions}, frozenset(state.mined), state.forgot_at)
+    entries = {entry.id: entry for entry in state.versions}
+    return Memories(entries, frozenset(state.mined), state.forgot_at, state.edited_at)
 
 
 MEMORY = Projection(

@@ -85,10 +85,11 @@ def view(state: Results, surface: Surface) -> Results:
 def _arrived(state: Results, event: ToolResult) -> Results:
     calls = state.calls.copy()
     call, recent = calls.pop(event.call_id, _NAMED), state.recent
-    if event.chars > _SHORT_CHARS or call.purpose in ("write", "recall"):
+    # A rewind's copy goes by its original, and must not look like a newer reading of it.
+    if not event.copy and (event.chars > _SHORT_CHARS or call.purpose in ("write", "recall")):
         text = event.body.text
         digest = crc32(text.encode(errors="replace"))
-        stub = None if event.copy else _stub_fetched(state, call, digest)
+        stub = _stub_fetched(state, call, digest)
         failed = event.error or (call.purpose == "output" and has_failed(text))
         result = Result(event.seq, state.requests, call, event.chars, digest, failed, bool(stub))
         recent = recent.add(result, _REMEMBERED_RESULTS)

@@ -113,7 +113,8 @@ def _place(state: Surface, event: Message) -> Surface:
     elif isinstance(event, Answer):
         calls = calls | event.calls
         counted = event.usage.prompt + event.usage.output if event.usage else 0
-        anchor = (max(0, counted - state.total - price), state.route.envelope)
+        if not copying:  # No provider has counted a copy.
+            anchor = (max(0, counted - state.total - price), state.route.envelope)
         node = Node(
             seq, category, price, state.turn, event.chars, event.preview, event.images,
             len(event.calls),
@@ -124,7 +125,8 @@ def _place(state: Surface, event: Message) -> Surface:
             source=event.source,
         )  # fmt: skip
     if event.copy:
-        node = evolve(node, turn=event.copy.turn, rewrite=event.copy.rewrite)
+        copy = event.copy
+        node = evolve(node, turn=copy.turn, rewrite=copy.rewrite, copy_of=copy.seq)
 
     tokens = state.tokens.copy()
     tokens[category] += price

@@ -84,6 +84,11 @@ def prompt(page, host, words, *replies):
     raise AssertionError("the turn did not end")
 
 
+def reopen_conversation(page, host, title):
+    page.goto(host.link, wait_until="commit")
+    page.get_by_text(title).first.click()
+
+
 def type_in(page, words):
     page.locator("[contenteditable=true]").click()
     page.keyboard.type(words)
@@ -116,3 +121,15 @@ def tunnel(host):
             yield
         finally:
             server.shutdown()
+
+
+def ours(page):
+    return page.frame_locator("iframe[title=fold-engine]").last
+
+
+def show(page, view):
+    page.get_by_role("tab", name=view, exact=True).click()
+
+
+def go(frame, place):
+    frame.get_by_role("link", name=place, exact=True).first.click()

@@ -35,16 +35,19 @@ export function blendIn() {
     if (key === 'Escape')
       frameElement?.dispatchEvent(new KeyboardEvent('keydown', { key, bubbles: true }))
   })
-  if (hostSession) keepPlace(`fold-engine place ${hostSession}`)
+  if (hostSession) keepPlace(hostSession)
 }
 
 /**
- * The host drops the frame whenever another of its tabs is chosen.
- * @param {string} key
+ * The host drops the frame whenever another of its tabs is chosen. It comes back under this
+ * session's name, so only a place within this session is kept.
+ * @param {string} session
  */
-function keepPlace(key) {
+function keepPlace(session) {
+  const key = `fold-engine place ${session}`
+  const isOwn = () => location.hash.split(/[/?]/)[2] === encodeURIComponent(session)
   history.replaceState(null, '', sessionStorage[key] || location.hash)
-  addEventListener('hashchange', () => sessionStorage.setItem(key, location.hash))
+  addEventListener('hashchange', () => isOwn() && sessionStorage.setItem(key, location.hash))
 }
 
 /**

@@ -126,7 +126,7 @@ def _tool_result(row: Json, raw: Json | bytes) -> e.Event:
     span = _span(row["surfaceOp"])
     return e.ToolResult(
         "tool/result", row["seq"], row["time"], raw, "tool",
-        tokens + wrapper, chars, preview, images, span, _copy(message), None,
+        tokens + wrapper, chars, preview, images, span, None if span else _copy(message), None,
         str(result.get("toolCallId")), result.get("isError") is True, rich,
         read_stubs(text_of(blocks_of(message))) if span else (), content=LOGGED,
     )  # fmt: skip

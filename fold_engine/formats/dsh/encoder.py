@@ -13,6 +13,9 @@ from fold_projections.core.jsontext import Json
 from fold_projections.core.marks import compaction_id, copy_id
 from fold_projections.core.nodes import Node
 
+_APPENDED = {"surfaceOp": "append"}
+_SHOWN_WITH_A_RESULT = ("meta",)
+
 
 @frozen
 class LogEnd:
@@ -22,6 +25,7 @@ class LogEnd:
     turn: int
     turn_open: bool
     now: int
+    step: int | None = None  # The one that is open.
 
 
 def encode(edits: Sequence[Edit], end: LogEnd, messages: Messages) -> list[Json]:
@@ -50,7 +54,6 @@ class _Encoder:
     def __init__(self, end: LogEnd, messages: dict[int, Message]) -> None:
         self.end, self.messages, self.next_seq = end, messages, end.next_seq
         self.records: list[Json] = []
-        self.at: Json = {}  # The step that a rewind has open.
         self.turn = end.turn if end.turn_open else None
 
     def write(self, edit: Edit) -> None:
@@ -92,53 +95,48 @@ class _Encoder:
         self.emit("compaction/end", named | {"turn": self.turn})
 
     def rewind(self, edit: Rewind) -> None:
-        """Each answer gets a step of its own, with its calls and their results."""
+        """All in one step, of which DSH's Chat shows only the last answer. Ours is empty."""
         self.open_turn()
+        at: Json = {"turn": self.turn, "step": self.end.step or 1}
+        if not self.end.step:
+            self.emit("step/start", at)
+        self.emit("compaction/prune", _shadow(edit.span))
         calls: dict[str, Json] = {}
         offloads = []
         for node in edit.nodes:
             old = self.messages[node.seq]
-            if old.type != "user/message" and (node.category == "assistant" or not self.at):
-                self.next_step()
-            place: Json = (
-                _replacing(edit.span) if node is edit.nodes[0] else {"surfaceOp": "append"}
-            )
-            if node is edit.nodes[0]:
-                self.emit("compaction/prune", _shadow(edit.span))
+            place: Json = _replacing(edit.span) if node is edit.nodes[0] else dict(_APPENDED)
             if node.category == "tool":
                 call = calls[old.body.logged["toolCallId"]]
                 asked = {"callId": call["id"], "name": call["name"], "arguments": call["arguments"]}
-                place["sourceEventSeqs"] = [self.emit("tool/call", self.at | asked)]
+                place["sourceEventSeqs"] = [self.emit("tool/call", at | asked)]
             message = self.copy(node)
-            data = message if old.type == "user/message" else self.at | {"message": message}
+            data = message if old.type == "user/message" else at | {"message": message}
             if node.category == "assistant":
                 calls = {b["id"]: b for b in message["content"] if b["type"] == "tool-call"}
                 data["stream"] = []
+            elif node.category == "tool":
+                data |= {k: v for k, v in old.raw["data"].items() if k in _SHOWN_WITH_A_RESULT}
             elif "headerSeq" in old.raw["data"]:  # Where the tools that it adds are defined.
                 data["headerSeq"] = old.raw["data"]["headerSeq"]
             seq = self.emit(old.type, data, **place)
-            offloads += [{"seq": seq, "imageIndexes": sorted(node.offloaded)}] * bool(
-                node.offloaded
-            )
+            if node.offloaded:
+                offloads.append({"seq": seq, "imageIndexes": sorted(node.offloaded)})
+        if answers := [node for node in edit.nodes if node.category == "assistant"]:
+            empty = {"message": self.copy(answers[-1]) | {"content": []}, "stream": []}
+            self.emit("assistant/message", at | empty, **_APPENDED)
         if offloads:
             self.emit("image/offload", {"targets": offloads})
-        if self.at:
-            self.emit("step/end", self.at)
-
-    def next_step(self) -> None:
-        if self.at:
-            self.emit("step/end", self.at)
-        self.at = {"turn": self.turn, "step": self.at.get("step", 0) + 1}
-        self.emit("step/start", self.at)
+        if not self.end.step:
+            self.emit("step/end", at)
 
     def copy(self, node: Node) -> Json:
         old = self.messages[node.seq]
         origin = Copy(old.copy.seq if old.copy else old.seq, node.turn, node.category, node.rewrite)
         message = old.body.logged | {"id": copy_id(origin, self.next_seq)}
-        # The host refuses a checkpoint outside its own compaction.
-        return (
-            message | {"source": {"kind": "fold-engine"}} if node.category == "summary" else message
-        )
+        # The host refuses a checkpoint outside its own compaction, and would show a prompt again.
+        is_ours = node.category in ("summary", "human")
+        return message | {"source": {"kind": "fold-engine"}} if is_ours else message
 
     def open_turn(self) -> None:
         """A replacing result needs an open turn, so between turns we wrap ours in one."""

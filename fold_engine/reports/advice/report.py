@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from attrs import frozen
 
 from fold_engine.catalog.entries import Entry, Query
+from fold_engine.catalog.gathering import Selection, gather
+from fold_engine.catalog.loading import Wanted
 from fold_engine.catalog.queries import IN_THIS_PROCESS, ask_each
+from fold_engine.clock import now_ms
 from fold_engine.cost.bill import add_up, bill_query
 from fold_engine.cost.periods import Period
 from fold_engine.cost.prices import PriceTable
@@ -98,3 +102,9 @@ def advice_of(
         sorted(findings, key=lambda finding: -finding.share),
         trend_of(entries, prices, period, now),
     )
+
+
+def findings_of(log: Path, prices: PriceTable) -> list[Finding]:
+    """Of one session, over all its time."""
+    found = gather(Selection([log]), Wanted(queries_of_advice(prices)), IN_THIS_PROCESS)
+    return advice_of(found.entries, prices, Period(), now_ms()).findings

@@ -52,11 +52,12 @@ class Node:
     source: str | None = None
     rewrite: Rewrite | None = None
     offloaded: tuple[int, ...] = ()
+    copy_of: int | None = None  # The message that a rewind put back as this one.
 
     @property
     def origin(self) -> int:
         """The seq at which this message was first logged whole."""
-        return self.rewrite.origin if self.rewrite else self.seq
+        return self.rewrite.origin if self.rewrite else self.copy_of or self.seq
 
 
 @frozen

@@ -31,15 +31,16 @@ def replace_kind(event: Message) -> ReplaceKind | None:
 
 def rewrite_of(old: Node, new: ToolResult) -> Rewrite:
     """How `new`, which replaces `old`, relates to their first original."""
-    past = old.rewrite or Rewrite("cut", old.seq, old.chars, old.tokens, old.seq)
+    named = next((seq for _, seq in new.stubs if seq == old.seq), old.origin)
+    past = old.rewrite or Rewrite("cut", named, old.chars, old.tokens, old.seq)
     kind = _stub_kind(old, new) or ("restored" if old.rewrite and new.chars > old.chars else "cut")
     before_us = past.before_us if past.kind in OUR_STUBS else old.seq
     return Rewrite(kind, past.origin, past.origin_chars, past.origin_tokens, before_us)
 
 
 def _stub_kind(old: Node, new: ToolResult) -> RewriteKind | None:
-    """The kept head or tail of a result may quote the marks of other stubs."""
+    """The kept head or tail may quote other stubs' marks. A copy's stub may name the copy."""
     for kind, origin in new.stubs:
-        if origin == old.origin:
+        if origin in (old.origin, old.seq):
             return kind
     return None

@@ -131,7 +131,9 @@ def codex_tools(folder):
 
 def codex_older_model(folder):
     """It calls its tools directly, on the priority tier, and compacts at the provider's."""
-    rig = Rig("codex", folder, 'model = "gpt-5.5"\nservice_tier = "fast"', provider="OpenAI")
+    # Without its plan tool, Codex leaves a line out of the instructions that it logs.
+    config = 'model = "gpt-5.5"\nservice_tier = "fast"\ntools.update_plan.enabled = true'
+    rig = Rig("codex", folder, config, provider="OpenAI")
     calls = [
         tool("exec_command", cmd="seq 300", login=False),
         {"name": "apply_patch", "input": PATCH},

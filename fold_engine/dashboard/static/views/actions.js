@@ -19,12 +19,14 @@ const ON_ALL = {
 /** @type {Record<string, string>} */
 const OUTCOMES = {
   applied: t('Done.'),
-  queued: t('DSH has this session open, so it is queued for the next turn.'),
+  queued: t('DSH has this session open, so it is queued.'),
+  cancelled: t('The cut had not been made yet, and is cancelled.'),
   started: t('Started.'),
 }
 
 /** @param {Request} request */
 export function nameOf({ action, seq }) {
+  if (action === 'remember') return t('Draw memories from this session')
   if (seq == null) return ON_ALL[action]
   return { fold: t('Fold #{0}', seq), unfold: t('Unfold #{0}', seq) }[action] ?? ON_ALL[action]
 }

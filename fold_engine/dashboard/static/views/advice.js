@@ -1,10 +1,14 @@
 // The findings of `advise`, and the parts of the bill.
-import { badge, h, note } from '../dom.js'
+import { api, sessionPath } from '../api.js'
+import { badge, card, h, note } from '../dom.js'
 import { assumed, percent, short, t } from '../language.js'
+import { paced } from '../live.js'
+import { patch } from '../patch.js'
 import { sessionLink } from './sessions.js'
 
 const EXPLAINED = 3
 const CASES = 3
+const REST_MS = 5000
 /** @type {Record<string, string>} */
 const BASES = { measured: t('measured'), estimated: t('estimated'), simulated: t('simulated') }
 
@@ -16,7 +20,7 @@ const amountOf = ({ in_tokens: inTokens, total }, { usd, tokens }) =>
   inTokens ? t('{0} tokens', short(tokens)) : assumed(usd, total.assumed_for.length)
 
 /** @param {any} advice */
-export function findingItems(advice) {
+export function findingItems(advice, explained = EXPLAINED) {
   if (!advice.findings.length)
     return note(
       advice.total.calls
@@ -40,7 +44,7 @@ export function findingItems(advice) {
   const item = (finding, index) =>
     h(
       'details.advice',
-      { key: `${finding.code} ${finding.agent} ${finding.provider}`, open: index < EXPLAINED },
+      { key: `${finding.code} ${finding.agent} ${finding.provider}`, open: index < explained },
       h(
         'summary',
         h('strong.grow', finding.title),
@@ -78,3 +82,17 @@ export const partLines = advice =>
 /** @param {string} words What is to be typed stands in backticks. */
 const withCode = words =>
   words.split('`').map((part, index) => (index % 2 ? h('code', part) : part))
+
+/**
+ * One session's findings. It stays hidden while there are none.
+ * @param {string} id
+ */
+export function adviceCard(id) {
+  const element = Object.assign(card(null), { hidden: true })
+  const update = paced(async () => {
+    const advice = await api(`${sessionPath(id)}/advice`).catch(() => null)
+    element.hidden = !advice?.findings.length
+    patch(element, h('h2', t('What to change')), advice && findingItems(advice, 1))
+  }, REST_MS)
+  return { element, update }
+}

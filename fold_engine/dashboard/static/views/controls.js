@@ -7,28 +7,31 @@ export function controlsTab(id) {
   const [cuts, saved, drawn] = [h(''), h('span', { role: 'status' }), h('', { role: 'status' })]
   const enabled = h('input', { type: 'checkbox' })
   const hours = h('input', { type: 'number', min: 0, max: 24, step: 'any' })
-  let filledIn = false, shown
+  let isEdited = false, shown
 
   function show({ idle_cut: cut, no_idle_cut: why }) {
-    if (!filledIn) [enabled.checked, hours.value, filledIn] = [cut.enabled, cut.hours ?? '', true]
-    if (shown === (shown = JSON.stringify([cut, why]))) return
+    if (!isEdited) [enabled.checked, hours.value] = [cut.enabled, cut.hours ?? '']
+    const isDue = !why && cut.next_due != null && cut.next_due <= Date.now()
+    if (shown === (shown = JSON.stringify([cut, why, isDue]))) return
     fill(cuts,
       cut.enabled && why && h('p.error', t('This will not happen.'), ' ', why),
+      isDue && h('p.warning', t('Your next prompt will cut the earlier conversation.')),
       cut.enabled && cut.hours === 0 && h('p.warning', t('With 0 hours it never cuts.')),
       note(t('Cuts so far: {0}. Last: {1}. Next: {2}.', cut.count, when(cut.last_cut), when(why ? null : cut.next_due))))
   }
 
   function saveSwitch() {
     report(saved, async () => {
-      show(await api(`${sessionPath(id)}/idle-cut`, { enabled: enabled.checked, hours: hours.value === '' ? null : Number(hours.value) }))
+      const status = await api(`${sessionPath(id)}/idle-cut`, { enabled: enabled.checked, hours: hours.value === '' ? null : Number(hours.value) })
+      isEdited = false
+      show(status)
       return t('Saved.')
     })
   }
 
-  const draw = () => report(drawn, async () =>
-    h('p', h('a', { href: '#/memory' }, t('New memories: {0}', (await api(`${sessionPath(id)}/memories`, {})).added))))
+  const draw = () => report(drawn, async () => void await api(`${sessionPath(id)}/memories`, {}))
 
-  enabled.oninput = hours.oninput = () => fill(saved)
+  enabled.oninput = hours.oninput = () => (isEdited = true, fill(saved))
   return {
     status: show,
     element: h('',

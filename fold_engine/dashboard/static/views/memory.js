@@ -52,6 +52,7 @@ export function memoryPage() {
     return draftOf(`memory ${entry.id}`).read() ? edit() : show()
   }
 
-  fillLater(list, async () => entries(await api('memory')))
-  return { element: h('', h('h1', t('Memory')), editor('new', { text: '', kind: 'fact' }, t('Add'), ({ text, kind }) => api('memory', { text, kind })), list) }
+  const off = h('p.warning', { hidden: true }, t('Memories are not put into conversations, so a model sees one only if it searches.'), ' ', h('a', { href: '#/settings/memory.inject' }, t('Turn that on')))
+  fillLater(list, () => api('memory').then(answer => (off.hidden = answer.is_injected, entries(answer))))
+  return { element: h('', h('h1', t('Memory')), off, editor('new', { text: '', kind: 'fact' }, t('Add'), ({ text, kind }) => api('memory', { text, kind })), list) }
 }

@@ -3,6 +3,7 @@ import { card, h, note } from '../dom.js'
 import { count, percent, price, t } from '../language.js'
 import { compositionBar, nodeItem } from '../messages.js'
 import { patch } from '../patch.js'
+import { adviceCard } from './advice.js'
 import { historyCard } from './history.js'
 import { requestCard } from './request.js'
 import { schemasCard } from './schemas.js'
@@ -14,7 +15,8 @@ export function contextTab(id) {
   const request = requestCard(id)
   const history = historyCard(id, request.update)
   const schemas = schemasCard(id)
-  const side = h('', largest, schemas.element)
+  const advice = adviceCard(id)
+  const side = h('', largest, advice.element, schemas.element)
   return {
     element: h('', now, h('.columns.context', history.element, h('', request.element, side))),
     time: request.time,
@@ -42,6 +44,7 @@ export function contextTab(id) {
       const nodes = surface.nodes.toSorted((a, b) => b.tokens - a.tokens).slice(0, LARGEST)
       patch(largest, h('h2', t('Largest items')), nodes.length ? nodes.map(node => nodeItem(id, node)) : note(t('The context is empty.')))
       schemas.update(surface)
+      advice.update()
       history.update(timeline, currency)
     },
   }

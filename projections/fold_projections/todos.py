@@ -1,0 +1,81 @@
+"""The open items of an agent's to-do list, whichever tool keeps it."""
+
+import re
+
+from attrs import evolve
+
+from fold_projections.core.contract import Projection
+from fold_projections.core.events import Event, Header, NestedCall, ToolCall
+from fold_projections.core.jsontext import Json, loads_or_none
+from fold_projections.core.nodes import Surface
+from fold_projections.core.values import record
+from fold_projections.secrets import masked
+
+_MOST_ITEMS, _ITEM_CHARS = 100, 300
+_CLOSED = ("completed", "deleted", "cancelled")
+# A plan may stand in a script, where it is not JSON.
+_PLAN_STEP = re.compile(
+    r"""\bstep["']?:\s*(["'])((?:\\.|.){1,1000}?)\1,\s*["']?status["']?:\s*["'](\w+)"""
+)
+
+
+@record
+class Todo:
+    """`text` is masked."""
+
+    text: str
+    status: str
+
+
+@record
+class Todos:
+    """Tasks are numbered from 1 as they are `created`."""
+
+    items: dict[str, Todo]
+    created: int = 0
+
+
+def init(header: Header, settings: None) -> Todos:
+    return Todos({})
+
+
+def apply(state: Todos, event: Event) -> Todos:
+    assert isinstance(event, ToolCall | NestedCall)
+    name = event.name.lower().replace("_", "")
+    if event.surface.copying or name not in ("todowrite", "updateplan", "taskcreate", "taskupdate"):
+        return state
+    parsed = loads_or_none(event.arguments.encode(errors="replace"))
+    given: Json = parsed if type(parsed) is dict else {}
+    if name == "taskcreate":
+        task = {str(state.created + 1): _todo(given.get("subject"), "pending")}
+        return Todos(_open(state.items | task), state.created + 1)
+    if name == "taskupdate":
+        if not (old := state.items.get(number := str(given.get("taskId")))):
+            return state
+        new = _todo(given.get("subject", old.text), given.get("status", old.status))
+        return evolve(state, items=_open(state.items | {number: new}))
+    return evolve(state, items=_open({f"#{n}": t for n, t in enumerate(_listed(given, event))}))
+
+
+def view(state: Todos, surface: Surface) -> tuple[Todo, ...]:
+    return tuple(state.items.values())
+
+
+def _listed(given: Json, call: ToolCall | NestedCall) -> list[Todo]:
+    if type(items := given.get("todos", given.get("plan"))) is not list:
+        return [_todo(text, status) for _, text, status in _PLAN_STEP.findall(call.arguments)]
+    entries = (item for item in items if type(item) is dict)
+    return [_todo(item.get("content", item.get("step")), item.get("status")) for item in entries]
+
+
+def _todo(text: object, status: object) -> Todo:
+    return Todo(masked(str(text or ""))[:_ITEM_CHARS], str(status or "pending")[:20])
+
+
+def _open(items: dict[str, Todo]) -> dict[str, Todo]:
+    return dict([pair for pair in items.items() if pair[1].status not in _CLOSED][:_MOST_ITEMS])
+
+
+TODOS: Projection[Todos, tuple[Todo, ...]] = Projection(
+    name="todos", state=Todos, reads=(ToolCall, NestedCall), init=init, apply=apply, view=view
+)
