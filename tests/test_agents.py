@@ -192,7 +192,7 @@ def test_the_option_outranks_the_setting_and_all_are_the_default():
 def test_commands_that_write_ignore_the_setting(agent, script):
     run("config", "set", "logs.agent", agent)
     run("fold", "latest")
-    assert "no such session" in run("fold", script.id, code=2).stderr
+    assert "--copy" in run("fold", script.id, code=1).stderr
     assert script.id not in run("repair", "--json").stdout
 
 

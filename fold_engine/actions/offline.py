@@ -12,7 +12,7 @@ from fold_engine.actions.compaction import Author
 from fold_engine.actions.model import Endpoint, after_conversation
 from fold_engine.actions.planning import Effect, Proposal, Session
 from fold_engine.agents import DSH
-from fold_engine.audit import validate_log
+from fold_engine.audit import audit_log, validate_log
 from fold_engine.clock import now_ms
 from fold_engine.errors import Held, Refused
 from fold_engine.formats import open_log, require_dsh
@@ -112,7 +112,8 @@ def open_closed_log(path: Path, settings: Settings) -> ClosedLog:
     if newer := writer.newer_generation(path, header.format):
         raise Refused(note("newer-generation", path=path, newer=newer))
     if header.format < NEWEST_FORMAT:
-        raise Refused(note("format-too-old", path=path, newest=NEWEST_FORMAT, found=header.format))
+        code = "format-too-old" if audit_log(path).opens_now else "format-too-old-and-refused"
+        raise Refused(note(code, path=path, newest=NEWEST_FORMAT, found=header.format))
     report, validator = validate_log(path)
     if validator is None or not report.resumable:
         cause = next(f for f in report.findings if f.severity == "error" or f.code == "over-limit")

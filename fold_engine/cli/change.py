@@ -16,13 +16,15 @@ from fold_engine.actions.compaction import (
 from fold_engine.actions.offline import ClosedLog, open_closed_log
 from fold_engine.actions.planning import Effect, Request, decide, parse_request, why_nothing
 from fold_engine.actions.template import read_template
+from fold_engine.agents import DSH
 from fold_engine.cli.options import agent_option, apply_option, json_option, refuse_with
 from fold_engine.cli.output import print_json, say, tell
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import read_text
 from fold_engine.formats import require_dsh
 from fold_engine.formats.discovery import find_log
-from fold_engine.formats.homes import Agents
+from fold_engine.formats.homes import ONLY_DSH, Agents
+from fold_engine.formats.walk import EVERY_AGENT
 from fold_engine.policies import compact as compact_policy
 from fold_engine.policies.fold import unfolded
 from fold_engine.policies.handoff import Reply, missing_sections
@@ -41,14 +43,32 @@ from fold_projections.fold_index import FOLD_INDEX
 @click.argument("session")
 @click.argument("target", metavar="[SEQ]", default="all")
 @click.option("--policy", metavar="FILE.py:NAME", help="Do what this policy of yours asks for.")
+@click.option(
+    "--copy", is_flag=True, help="For Claude Code and Codex: write a folded copy that they resume."
+)
+@agent_option
 @apply_option
 @json_option
-def fold(session: str, target: str, policy: str | None, apply: bool, as_json: bool) -> None:
+def fold(
+    session: str,
+    target: str,
+    policy: str | None,
+    copy: bool,
+    agents: Agents,
+    apply: bool,
+    as_json: bool,
+) -> None:
     """Replace long tool results, or one, with short stubs."""
     request = parse_request("fold", target)
-    log = open_closed_log(find_log(session), load_settings())
+    refuse_with("--policy", policy, {"SEQ": request.seq is not None, "--copy": copy})
+    if copy:
+        from fold_engine.cli.folded_copy import fold_into_a_copy
+
+        others = [agent for agent in agents if agent != DSH] if session == "latest" else agents
+        path = find_log(session, others or [agent for agent in EVERY_AGENT if agent != DSH])
+        return fold_into_a_copy(path, request, apply=apply, as_json=as_json)
+    log = open_closed_log(_log_to_change(session, agents), load_settings())
     situation = log.session.situation
-    refuse_with("--policy", policy, {"SEQ": request.seq is not None})
     if policy:
         skipped: list[Note] = []
         changes = PolicyRunner(skipped.append).changes(load_policy(policy), situation)
@@ -100,7 +120,7 @@ def truncate(
         raise click.UsageError("Hours go only with `on`.")
     if switch in (None, "now"):
         return _request(session, Request("truncate"), apply, as_json)
-    replay = replay_log(find_log(session), [ACTIVITY])
+    replay = replay_log(_log_to_change(session), [ACTIVITY])
     require_dsh(replay.path, replay.header.agent)
     if switch != "status":
         session_file.switch_idle_cut(replay.header.id, switch == "on", hours)
@@ -129,7 +149,7 @@ def compact(
     session: str, summary: Path | None, keep: int | None, apply: bool, as_json: bool
 ) -> None:
     """Replace the oldest history with a handoff document."""
-    log = open_closed_log(find_log(session), load_settings())
+    log = open_closed_log(_log_to_change(session), load_settings())
     situation = log.session.situation
     span = compact_policy.span_to_replace(situation, keep)
     notes = [str(compact_policy.due_note(situation))]
@@ -155,8 +175,13 @@ def compact(
 @json_option
 def rewind(session: str, apply: bool, as_json: bool) -> None:
     """Undo the latest compaction or truncation, and keep what came after."""
-    log = open_closed_log(find_log(session), load_settings())
+    log = open_closed_log(_log_to_change(session), load_settings())
     _carry_out(log, log.rewind(), apply, as_json)
+
+
+def _log_to_change(session: str, agents: Agents = EVERY_AGENT) -> Path:
+    """`latest` is DSH's. Another agent's id is found too, so that the refusal can say why."""
+    return find_log(session, ONLY_DSH if session == "latest" and DSH in agents else agents)
 
 
 def _read_summary(path: Path, settings: Settings) -> str:
@@ -169,7 +194,7 @@ def _read_summary(path: Path, settings: Settings) -> str:
 
 
 def _request(session: str, request: Request, apply: bool, as_json: bool) -> None:
-    log = open_closed_log(find_log(session), load_settings())
+    log = open_closed_log(_log_to_change(session), load_settings())
     _carry_out(log, decide(request, log.session.situation), apply, as_json, (), request)
 
 

@@ -13,23 +13,35 @@ from fold_engine.errors import FoldEngineError
 
 # Heading, then module, then the commands in it.
 _COMMANDS = {
-    "Look": {"sessions": "sessions replay context demo", "serve": "serve watch"},
-    "Explain": {
+    "Start here": {
         "advise": "advise",
+        "cost": "cost",
+        "serve": "serve",
+        "sessions": "sessions",
         "activity": "activity",
-        "transcript": "transcript",
-        "cost": "cost statusline",
-        "history": "history",
+        "handoff": "handoff",
+        "audit": "repair",
+        "install": "install",
     },
-    "Mend": {"audit": "audit repair"},
-    "Shrink": {
+    "Look closer": {
+        "sessions": "demo replay context",
+        "transcript": "transcript",
+        "audit": "audit",
+        "serve": "watch",
+        "cost": "statusline",
+    },
+    "Shrink a context": {
         "change": "fold folds unfold truncate compact rewind",
-        "spill": "spill",
         "simulate": "simulate savings",
     },
-    "Remember": {"recall": "recall ledger mcp", "memory": "memory"},
-    "At scale": {"export": "export bench synth"},
-    "Set up": {"install": "install uninstall doctor", "config": "config"},
+    "Recall": {"recall": "recall ledger mcp", "memory": "memory"},
+    "Many sessions": {"export": "export bench synth"},
+    "Upkeep": {
+        "install": "doctor uninstall",
+        "config": "config",
+        "history": "history",
+        "spill": "spill",
+    },
 }
 _MODULES = {
     name: module
@@ -86,9 +98,10 @@ class _Warnings(logging.Handler):
 @click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="fold-engine")
 def cli() -> None:
-    """See, audit, price and shrink the context of DeepSeek Harness sessions.
+    """See what your coding agents cost and did, and keep their context small.
 
     SESSION is a log file, its folder, a session id or unique prefix, or `latest`. PATH is any of
-    those, or a folder to search; it defaults to the homes of DSH, Claude Code and Codex.
+    those, or a folder to search; it defaults to the homes of DeepSeek Harness (DSH), Claude Code
+    and Codex.
     """
     logging.getLogger("fold_engine").handlers = [_Warnings()]

@@ -1,7 +1,5 @@
 """The options that several commands share."""
 
-import shlex
-import sys
 from collections.abc import Callable, Mapping
 from functools import wraps
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from fold_engine.agents import AGENTS
+from fold_engine.cli.shell import command_line
 from fold_engine.clock import now_ms
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.homes import NoHome, agents_named
@@ -106,15 +105,11 @@ def agent_option(command: Callable[..., T]) -> Callable[..., T]:
             if agent or not error.other:
                 raise
             typed = click.get_current_context().meta["typed"]
-            raise error.instead(_command_line([*typed, "--agent", error.other])) from None
+            raise error.instead(
+                command_line(["fold-engine", *typed, "--agent", error.other])
+            ) from None
 
     return wrapper
-
-
-def _command_line(words: list[str]) -> str:
-    from subprocess import list2cmdline
-
-    return (list2cmdline if sys.platform == "win32" else shlex.join)(["fold-engine", *words])
 
 
 def _usual_agent() -> str:

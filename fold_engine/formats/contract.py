@@ -22,6 +22,17 @@ Wants = Callable[[type[Event], str], bool]
 Index = Mapping[int, int]
 # Messages by seq, from a file or from memory. A seq that is no message is left out.
 Messages = Callable[[Iterable[int]], dict[int, Message]]
+# By its seq: a result's call id, and the text that is to stand in its place.
+Stubs = Mapping[int, tuple[str, str]]
+
+
+@frozen
+class Copied:
+    """A new log that its agent can resume, not yet written."""
+
+    id: str
+    path: Path
+    records: Iterable[Json]
 
 
 def everything(kind: type[Event], logged_type: str) -> bool:
@@ -106,6 +117,13 @@ class Log(ABC):
         """The files, as far as the agent still has them."""
         return []
 
+    def takes_stub(self, result: Message) -> bool:
+        return True
+
+    def copied(self, stubs: Stubs, title: str, now: int) -> "Copied":
+        """This session under a new id, with these results' text replaced. DSH folds in place."""
+        raise NotImplementedError
+
     def audit(self) -> Report:
         """What cannot be read. DSH's logs are judged by `fold_engine.audit` instead."""
         raise NotImplementedError
@@ -160,6 +178,8 @@ class Format(Protocol):
     HOME_VARIABLE: str
     USUAL_HOMES: tuple[str, ...]
     RULES: HostRules
+    PROGRAM: str
+    RESUMING: str  # What goes between the program and a session's id.
 
     def session_roots(self, folder: Path, is_home: bool) -> list[Path]:
         """If `folder` is known to be a home or looks like one, the parts of it that hold logs."""

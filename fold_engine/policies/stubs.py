@@ -1,5 +1,7 @@
 """The text that stands in for a tool result. Slicing by code point never splits an emoji."""
 
+import re
+
 from fold_engine.settings.definition import Arrival, Folding
 from fold_engine.text import one_line, size_text
 from fold_projections.core.marks import stub_mark
@@ -7,15 +9,26 @@ from fold_projections.core.nodes import Node
 
 RECALL_TOOL = "fold_recall"
 
+_IN_A_COPY = re.compile(r"(?m)^\[fold-engine: folded #(\d{1,15}),.* --seq \1 --in ([\w-]+)\]$")
+
 
 def folded(original: str, seq: int, node: Node, spill_file: str, settings: Folding) -> str:
-    size = size_text(len(original.encode(errors="surrogatepass")))
-    lines = original.count("\n") + (not original.endswith("\n"))
-    note = (
-        f"{stub_mark('folded', seq)}, {one_line(node.tool)} `{one_line(node.command)}`: "
-        f"{lines} lines, {len(original)} characters, {size}. {_way_back(seq, spill_file)}]"
+    return _folded(original, seq, node, _way_back(seq, spill_file), settings)
+
+
+def folded_in_a_copy(original: str, node: Node, session: str, settings: Folding) -> str:
+    """The original stays in the log of the `session` that was copied."""
+    way_back = (
+        f"For all of it call {RECALL_TOOL} with seq {node.seq} and session {session}, "
+        f"or run: fold-engine recall --seq {node.seq} --in {session}"
     )
-    return keep_ends(original, settings.head_chars, note, settings.tail_chars)
+    return _folded(original, node.seq, node, way_back, settings)
+
+
+def original_named_in(stub: str) -> tuple[int, str] | None:
+    """The seq and the session that a stub in a copy points to."""
+    found = _IN_A_COPY.search(stub)
+    return (int(found[1]), found[2]) if found else None
 
 
 def shortened(original: str, seq: int, spill_file: str, settings: Arrival) -> str:
@@ -31,3 +44,13 @@ def keep_ends(text: str, head: int, note: str, tail: int) -> str:
 
 def _way_back(seq: int, spill_file: str) -> str:
     return f"For all of it call {RECALL_TOOL} with seq {seq}, or read {spill_file}"
+
+
+def _folded(original: str, seq: int, node: Node, way_back: str, settings: Folding) -> str:
+    size = size_text(len(original.encode(errors="surrogatepass")))
+    lines = original.count("\n") + (not original.endswith("\n"))
+    note = (
+        f"{stub_mark('folded', seq)}, {one_line(node.tool)} `{one_line(node.command)}`: "
+        f"{lines} lines, {len(original)} characters, {size}. {way_back}]"
+    )
+    return keep_ends(original, settings.head_chars, note, settings.tail_chars)

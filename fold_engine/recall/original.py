@@ -9,12 +9,15 @@ from sys import maxsize
 from attrs import frozen
 
 from fold_engine.errors import FoldEngineError
+from fold_engine.formats.discovery import possible_subagents, read_header
+from fold_engine.policies.stubs import original_named_in
 from fold_engine.runtime.replay import replay_log, replay_or_salvage, source_of
 from fold_engine.wording import note
-from fold_projections.core.events import ToolResult
+from fold_projections.core.events import Header, ToolResult
 
 PAGE_LINES = 200
 
+_ID_CHARS = 36
 _LONGEST_LINE = 2000  # A longer line counts as several, so that every page is bounded.
 
 
@@ -33,13 +36,20 @@ def original_page(
     path: Path, seq: int, first_line: int = 1, lines: int = PAGE_LINES, max_chars: int = maxsize
 ) -> Page:
     """The seq of a stub gives its original."""
-    source = source_of(replay_or_salvage(path, ()))
-    messages = source.messages
+    replay = replay_or_salvage(path, ())
+    messages = source_of(replay).messages
     if not (message := messages([seq]).get(seq)):
         raise FoldEngineError(note("not-a-message", seq=seq))
     if isinstance(message, ToolResult) and message.replaces:
         seq = replay_log(path, (), seq, tolerant=True).surface.nodes.between(seq, seq)[0].origin
         message = messages([seq])[seq]
+    elif (
+        replay.header.parent
+        and isinstance(message, ToolResult)
+        and (named := original_named_in(message.body.text))
+    ):
+        original = _log_of(named[1], path, replay.header)
+        return original_page(original, named[0], first_line, lines, max_chars)
     parts = re.findall(
         rf"[^\n]{{0,{_LONGEST_LINE}}}\n|[^\n]{{1,{_LONGEST_LINE}}}", message.body.readable
     )
@@ -53,3 +63,12 @@ def original_page(
         len(parts),
         following if following <= len(parts) else None,
     )
+
+
+def _log_of(session: str, copy: Path, own: Header) -> Path:
+    """Only an older session, so that no two stubs lead to each other."""
+    for log in (*possible_subagents(copy, own), *copy.absolute().parent.glob("*.jsonl*")):
+        header = read_header(log) if session[:_ID_CHARS] in log.name else None
+        if header and header.id == session and header.created_at < own.created_at:
+            return log
+    raise FoldEngineError(note("original-deleted", session=session))

@@ -137,3 +137,9 @@ TRANSCRIPT: Projection[Transcribing, Transcribing] = Projection(
     pending=pending,
     row=Line,
 )  # fmt: skip
+QUEUED_PROMPTS: Projection[None, None] = Projection(
+    name="queued_prompts",
+    reads=(e.QueuedPrompt,),
+    emit=lambda _, event: [_line(event, "prompt")],
+    row=Line,
+)

@@ -11,6 +11,7 @@ from fold_engine.formats.logfile import LogFile
 NAME = "Claude Code"
 HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
 USUAL_HOMES = ("~/.claude", "~/.config/claude")
+PROGRAM, RESUMING = "claude", "--resume"
 RULES = HostRules(ratio=1, headroom_tokens=33_000, keep_ratio=0, summary_tokens=4000)
 
 _OWN_FIELDS = ("sessionId", "leafUuid", "isSnapshotUpdate")

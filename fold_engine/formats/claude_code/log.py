@@ -4,15 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import reduce
 from itertools import groupby, islice, takewhile
+from uuid import uuid4
 
 from attrs import evolve
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.claude_code import billing, links, records
+from fold_engine.formats.claude_code.copying import copied_records
 from fold_engine.formats.claude_code.names import AGENT, LOG_NAME, own_folder, stem_of
 from fold_engine.formats.claude_code.preambles import preamble_after
 from fold_engine.formats.claude_code.translator import ClaudeTranslator
-from fold_engine.formats.contract import Index, Wants
+from fold_engine.formats.contract import Copied, Index, Stubs, Wants
 from fold_engine.formats.jsonl.images import blocks_within, decoded
 from fold_engine.formats.jsonl.log import JsonlLog
 from fold_engine.formats.jsonl.rows import Row, Rows, epoch_ms, fields, text
@@ -86,6 +88,11 @@ class ClaudeLog(JsonlLog):
         rest = [*messages[1 : kept + 1 - len(early)], *messages[kept + 1 :]]
         runs = groupby([*messages[:1], *early, *rest], lambda m: m.category == "assistant")
         return [message for _, run in runs for message in sorted(run, key=_rank)]
+
+    def copied(self, stubs: Stubs, title: str, now: int) -> Copied:
+        name = str(uuid4())
+        lines = copied_records(self.rows, self.header.id, name, stubs, title, now)
+        return Copied(name, self.file.path.absolute().with_name(f"{name}.jsonl"), lines)
 
     def broken_links(self, rows: Iterable[Row]) -> Iterator[tuple[Row, Note]]:
         return links.broken_links(rows)

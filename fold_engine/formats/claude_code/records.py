@@ -100,6 +100,11 @@ def user_text(words: str) -> MessageContent:
     return MessageContent("user", (Part("text", words),), {"role": "user", "content": words})
 
 
+def typed_ahead(record: Json) -> str:
+    words = text(record.get("content")) if record.get("operation") == "enqueue" else ""
+    return "" if words.startswith(("<", "{", "/")) else words
+
+
 def is_typed(record: Json, blocks: list[Json]) -> bool:
     """Whether a person wrote this `user` record, or for a subagent, its parent."""
     if record.get("isMeta") or record.get("isCompactSummary") or not blocks:

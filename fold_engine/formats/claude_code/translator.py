@@ -306,7 +306,10 @@ class ClaudeTranslator(TreeTranslator):
             self.state.preambles.note_request(row.record)
         elif row.type == "api-request-shape":
             self.state.preambles.note_shape(row.record)
-        self.carry(row)
+        elif row.type == "queue-operation" and (words := records.typed_ahead(row.record)):
+            seq, time = row.seq + LEADING, row.time or self.state.time
+            return self.events.append(e.QueuedPrompt(row.type, seq, time, row.record, words))
+        return self.carry(row)
 
     def _other(self, row: Row, *, is_linked: bool) -> None:
         record, state, kind = row.record, self.state, row.type

@@ -11,6 +11,7 @@ from fold_engine.formats.logfile import LogFile
 NAME = "Codex"
 HOME_VARIABLE = "CODEX_HOME"
 USUAL_HOMES = ("~/.codex",)
+PROGRAM, RESUMING = "codex", "resume"
 
 # It compacts at nine tenths of a window, of which a log gives 95%. It keeps prompts, not a tail.
 RULES = HostRules(ratio=0.9 / 0.95, headroom_tokens=0, keep_ratio=0, summary_tokens=5000)

@@ -6,12 +6,13 @@ from itertools import takewhile
 
 from attrs import evolve
 
-from fold_engine.errors import FoldEngineError
+from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.formats.codex import records
+from fold_engine.formats.codex.copying import copied_records, new_thread_id, place_of
 from fold_engine.formats.codex.forks import Fork, base_of, spawner_of
 from fold_engine.formats.codex.names import AGENT, ROLLOUT_NAME, rollout_of
 from fold_engine.formats.codex.translator import CodexTranslator
-from fold_engine.formats.contract import Index, Wants
+from fold_engine.formats.contract import Copied, Index, Stubs, Wants
 from fold_engine.formats.jsonl.images import blocks_within, decoded
 from fold_engine.formats.jsonl.log import JsonlLog
 from fold_engine.formats.jsonl.rows import Row, Rows, count, epoch_ms, first_record, text
@@ -70,6 +71,18 @@ class CodexLog(JsonlLog):
             listed = [*(() if row.type == "compacted" else listed), *records.tools_in(row.record)]
         system, tools = records.preamble_of(self._meta, listed)
         return Preamble(system or None, tools)
+
+    def takes_stub(self, result: Message) -> bool:
+        """A search for tools has a list of them in the place of an output."""
+        return result.type == "response_item" and "output" in result.body.logged
+
+    def copied(self, stubs: Stubs, title: str, now: int) -> Copied:
+        path, (base, _) = self.file.path.absolute(), base_of(self._meta)
+        if not self._meta or (base and not rollout_of(base, path)):
+            raise Refused(note("copy-lacks-start", path=path))
+        name, first = new_thread_id(now), first_record(self.file)
+        lines = copied_records(first, self.rows(), self.header.id, name, stubs, now)
+        return Copied(name, place_of(path, name, now), lines)
 
     def broken_links(self, rows: Iterable[Row]) -> Iterator[tuple[Row, Note]]:
         waiting, called = dict[str, Row](), set[str]()

@@ -12,6 +12,7 @@ from fold_engine.formats.logfile import LogFile
 
 NAME = "DSH"
 HOME_VARIABLE = "DSH_HOME"
+PROGRAM, RESUMING = "dsh", ""
 USUAL_HOMES = ("~/.dsh",)
 RULES = HostRules(
     ratio=0.8,

@@ -1,8 +1,8 @@
 """Lines as rows, each with its own stretch of seqs."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from attrs import define
@@ -94,6 +94,16 @@ class Rows:
 
 def first_record(file: LogFile) -> Json:
     return fields(loads_or_none(file.first_line.removeprefix(BOM_UTF8)))
+
+
+def timestamp(now: int) -> str:
+    moment = datetime.fromtimestamp(now / 1000, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def stubs_in(row: Row, stubs: Mapping[int, tuple[str, str]]) -> dict[str, str]:
+    """By call id, which need not be unique beyond one record."""
+    return dict(stubs[seq] for seq in range(row.seq, row.stop) if seq in stubs)
 
 
 def epoch_ms(stamp: object) -> int:

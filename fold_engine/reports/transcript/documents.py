@@ -33,9 +33,9 @@ def markdown(title: str, entries: Iterable[Entry]) -> Iterator[str]:
     for heading, entry in by_turn(entries):
         if heading:
             yield f"\n## {heading}\n"
-        yield f"\n**{_inline(entry.title)}** ({facts(entry)})\n{_fenced(entry.text)}"
+        yield f"\n**{_inline(entry.title)}** ({facts(entry)})\n{fenced(entry.text)}"
         for aside in entry.asides:
-            yield f"\n*{_inline(aside.title)}*\n{_fenced(aside.text)}"
+            yield f"\n*{_inline(aside.title)}*\n{fenced(aside.text)}"
 
 
 def html(
@@ -63,6 +63,6 @@ def _inline(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>&|~$#!]", r"\\\g<0>", one_line(text))
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"\n{fence}\n{printable(text)}\n{fence}\n" if text else ""

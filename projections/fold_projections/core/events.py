@@ -187,6 +187,13 @@ class NestedCall(Event):
 
 
 @record
+class QueuedPrompt(Event):
+    """The user typed this during a turn. Older logs hold no other trace of it."""
+
+    text: str
+
+
+@record
 class Approval(Event):
     """The user is asked about a call, and later decides. Both events have the same `id`."""
 

@@ -1,0 +1,57 @@
+"""Which session is calling over MCP, and so what it may read unmasked."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from attrs import evolve
+
+from fold_engine.bridge.agent_plugin.programs import PLUGIN_AGENTS, program_of
+from fold_engine.formats.discovery import read_header, write_times
+from fold_engine.formats.homes import Agents
+from fold_engine.recall.search import Scope
+from fold_engine.runtime.replay import replay_log
+from fold_projections.core.jsontext import Json
+
+
+def as_seen_by_caller(scope: Scope, meta: Json, agents: Agents) -> Scope:
+    """Its model has seen its own log, and those that it is a copy of. All else is masked."""
+    own = _own_logs(meta, agents)
+    seen = {log.resolve() for log in own}
+
+    @cache
+    def mask_for(log: Path | None) -> Callable[[str], str] | None:
+        # Imported late, so that the server starts in time.
+        from fold_engine.reports.masking import Masker, masker_for
+        from fold_projections.secret_places import SECRET_PLACES
+
+        if log is None:
+            return Masker()
+        if log.resolve() in seen:
+            return None
+        return masker_for(replay_log(log, [SECRET_PLACES], cache="large", tolerant=True))
+
+    # A session may have been resumed in another folder than the one it started in.
+    logs = [*own, *(log for log in scope.logs if log.resolve() not in seen)]
+    return evolve(scope, logs=logs, caller=next(iter(own), None), mask_for=mask_for)
+
+
+def _own_logs(meta: Json, agents: Agents) -> list[Path]:
+    """The caller's log and then its originals, or none if the client does not say who it is."""
+    for agent in (agent for agent in agents if meta and agent in PLUGIN_AGENTS):
+        written = write_times([agent])
+        logs = sorted(written, key=written.__getitem__, reverse=True)
+        if caller := program_of(agent).calling_log(meta, logs):
+            return _with_originals(caller, logs)
+    return []
+
+
+def _with_originals(caller: Path, logs: list[Path]) -> list[Path]:
+    chain = [caller]
+    while (header := read_header(chain[-1])) and header.forked and header.parent:
+        named = (log for log in logs if header.parent in log.name and log not in chain)
+        same = (log for log in named if (other := read_header(log)) and other.id == header.parent)
+        if not (original := next(same, None)):
+            break
+        chain.append(original)
+    return chain

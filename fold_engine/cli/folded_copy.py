@@ -1,0 +1,54 @@
+"""fold --copy."""
+
+from pathlib import Path
+
+from fold_engine.actions.folded_copy import FoldedCopy, plan_copy
+from fold_engine.actions.planning import Request, why_nothing
+from fold_engine.cli.output import print_json, say
+from fold_engine.cli.shell import command_line
+from fold_engine.cost.prices import load_prices
+from fold_engine.formats import format_named
+from fold_engine.formats.homes import homes_of
+from fold_engine.runtime.codec import to_json
+from fold_engine.settings import load_settings
+from fold_engine.text import Unit, money
+
+
+def fold_into_a_copy(log: Path, request: Request, *, apply: bool, as_json: bool) -> None:
+    settings = load_settings()
+    plan = plan_copy(log, request.seq, settings, load_prices())
+    copy = None
+    notes = [
+        _price(plan, settings.money.unit)
+        if plan.stubs
+        else str(why_nothing(request, plan.situation))
+    ]
+    if apply and plan.stubs:
+        name, path = plan.write()
+        own = format_named(plan.header.agent)
+        resume = command_line([own.PROGRAM, own.RESUMING, name], plan.header.cwd)
+        copy = {"id": name, "path": str(path), "resume": resume}
+        notes.append(f"The copy is {path}. The original is unchanged.")
+        if not any(path.is_relative_to(home.absolute()) for home in homes_of(plan.header.agent)):
+            notes.append(f"{own.NAME} finds it only if it lies in its home, {own.HOME_VARIABLE}.")
+    if as_json:
+        about = {"next_request": to_json(plan.next_request), "copy": copy, "notes": notes}
+        return print_json({"applied": bool(copy), **to_json(plan.effect), **about})
+    from fold_engine.cli.render.change import show_effect
+
+    show_effect(plan.effect, bool(copy), notes)
+    if copy:
+        say(f"\nTo go on from it:\n  {copy['resume']}")
+    return None
+
+
+def _price(plan: FoldedCopy, unit: Unit) -> str:
+    effect, price = plan.effect, plan.next_request
+    before, after = (
+        "~" * price.is_assumed + money(usd, unit) for usd in (price.usd_before, price.usd_after)
+    )
+    cache = "may still be warm" if price.is_cached else "is cold either way"
+    return (
+        f"The next request would send about {effect.context_before:,} tokens for {before}, "
+        f"and from the copy {effect.context_after:,} for {after}. The cache {cache}."
+    )

@@ -1,0 +1,104 @@
+"""handoff."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from fold_engine.agents import DSH
+from fold_engine.cli.options import agent_option, json_option
+from fold_engine.cli.output import print_json, tell
+from fold_engine.cli.shell import command_line
+from fold_engine.errors import FoldEngineError
+from fold_engine.files import writing_through
+from fold_engine.formats import format_named
+from fold_engine.formats.discovery import find_log, read_header
+from fold_engine.formats.homes import Agents, homes_of
+from fold_engine.formats.walk import EVERY_AGENT
+from fold_engine.reports.handoff.document import handoff_text
+from fold_engine.reports.handoff.facts import Facts, facts_of
+from fold_engine.reports.handoff.fitting import tokens_of
+from fold_engine.settings import load_settings
+from fold_engine.wording import note
+
+_LEAST_TOKENS = 600
+
+
+@click.command()
+@click.argument("session")
+@click.option(
+    "--tokens",
+    type=click.IntRange(_LEAST_TOKENS),
+    default=8000,
+    show_default=True,
+    help="The most that the document may take.",
+)
+@click.option(
+    "--with-model", is_flag=True, help="Have the model of the llm settings fill in your template."
+)
+@click.option(
+    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write it to this file."
+)
+@agent_option
+@json_option
+def handoff(
+    session: str, tokens: int, with_model: bool, output: Path | None, agents: Agents, as_json: bool
+) -> None:
+    """Write one document from which any agent can take over."""
+    log = find_log(session, agents)
+    if output and output.is_file() and read_header(output):
+        raise FoldEngineError(f"{output}: this is a session log. Name another file.")
+    facts = facts_of(log)
+    written = _written_by_a_model(facts, tokens) if with_model else None
+    header = facts.replay.header
+    is_at_home = any(log.absolute().is_relative_to(h.absolute()) for h in homes_of(header.agent))
+    name = command_line([header.id if is_at_home else str(log.absolute())])
+    text = handoff_text(facts, tokens, name, written)
+    if output:
+        with writing_through(output) as file:
+            file.write(text.encode())
+    if as_json:
+        print_json({"text": text, "tokens": tokens_of(text)})
+    elif not output:
+        click.echo(text.encode(), nl=False)
+    tell(f"\nAbout {tokens_of(text):,} tokens. Secrets are masked, but some can be missed.")
+    tell(_how_to_start(output, name, header.cwd))
+
+
+def _written_by_a_model(facts: Facts, tokens: int) -> str:
+    """The endpoint may be another provider than the session's, so it gets only masked text."""
+    from fold_engine.actions.model import Endpoint, after_conversation
+    from fold_engine.actions.template import read_template
+    from fold_engine.policies.handoff import Reply, Turn, write_handoff
+    from fold_engine.runtime.context import sent_messages
+    from fold_engine.runtime.replay import source_of
+
+    settings, header = load_settings(), facts.replay.header
+    if header.agent != DSH and not settings.llm.model:
+        raise FoldEngineError("Name the model first: `fold-engine config set llm.model NAME`.")
+    endpoint = Endpoint(settings.llm, facts.replay.surface.route.model)
+    sent = sent_messages(facts.replay.surface, source_of(facts.replay).messages)
+
+    def ask(turns: Sequence[Turn], phase: str) -> Reply:
+        tell(str(note(f"handoff-{phase}")))
+        whole = after_conversation((message.body for _, message in sent), turns)
+        masked = [(role, facts.mask(text)) for role, text in whole]
+        return endpoint.ask(masked, min(settings.compact.max_tokens, tokens // 2))
+
+    return facts.mask(write_handoff(read_template(settings), ask).text)
+
+
+def _how_to_start(output: Path | None, session: str, folder: str | None) -> str:
+    file = (output or Path("handoff.md")).absolute()
+    prompt = f"Read {file}, and carry on with the work that it describes."
+    lines = [] if output else [f"Save it: fold-engine handoff {session} -o handoff.md"]
+    for agent in EVERY_AGENT:
+        own = format_named(agent)
+        if agent == DSH and any(home.is_dir() for home in homes_of(DSH)):
+            lines.append(f"In {own.NAME}, start a conversation and send: {prompt}")
+        elif agent != DSH and shutil.which(own.PROGRAM):
+            lines.append(f"{own.NAME}: {command_line([own.PROGRAM, prompt], folder)}")
+    if len(lines) == (not output):
+        lines.append(f"Start any agent, and send: {prompt}")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""One document that lets any agent take over a session."""

@@ -1,0 +1,140 @@
+"""What whoever takes over needs to know, gathered from any log that can be read. All is masked."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import frozen
+
+from fold_engine.catalog.family import with_subagents
+from fold_engine.errors import FoldEngineError
+from fold_engine.reports.masking import Masker, masker_for
+from fold_engine.reports.transcript.entries import entry_of, replay_transcript, with_events
+from fold_engine.runtime.replay import Replay, replay_log, source_of
+from fold_projections.core.events import QueuedPrompt
+from fold_projections.secret_places import SECRET_PLACES
+from fold_projections.session_title import SESSION_TITLE
+from fold_projections.todos import TODOS, Todo
+from fold_projections.tool_effects import COMMANDS, FILES, Effect
+from fold_projections.transcript import QUEUED_PROMPTS, TRANSCRIPT, Line
+
+_NEWEST_ENTRIES = 200
+_EXCHANGES = ("prompt", "answer", "tool", "error")
+
+
+@frozen
+class Quote:
+    """`is_data` for what a tool printed, which nobody must take for an instruction."""
+
+    seq: int
+    title: str
+    text: str
+    is_data: bool = False
+
+
+@frozen
+class ChangedFile:
+    path: str
+    is_deleted: bool
+    added: int
+    removed: int
+
+
+@frozen
+class Facts:
+    """Every list is oldest first. `entries` counts all exchanges, of which we hold the newest."""
+
+    replay: Replay
+    mask: Masker
+    title: str
+    prompts: list[Quote]
+    summary: Quote | None
+    todos: tuple[Todo, ...]
+    files: list[ChangedFile]
+    failure: Quote | None
+    exchanges: list[Quote]
+    entries: int
+
+
+def facts_of(path: Path) -> Facts:
+    replay = replay_transcript(path, [FILES, COMMANDS, TODOS, SECRET_PLACES, QUEUED_PROMPTS])
+    mask, lines = masker_for(replay), _standing(list(replay.rows(TRANSCRIPT)))
+
+    def quotes(some: Sequence[Line]) -> list[Quote]:
+        found = (
+            (line, entry_of(line, events, with_hidden=False))
+            for line, events in with_events(source_of(replay), some)
+        )
+        return [
+            Quote(line.seq, mask(entry.title), mask(entry.text), line.kind in ("tool", "error"))
+            for line, entry in found
+        ]
+
+    failed = {ran.seq for ran in replay.rows(COMMANDS) if ran.failed}
+    exchanges = [line for line in lines if line.kind in _EXCHANGES]
+    failures = [line for line in exchanges if line.error or line.seq in failed]
+    return Facts(
+        replay,
+        mask,
+        mask(replay.view(SESSION_TITLE).title or replay.header.id),
+        _with_queued(quotes([line for line in lines if line.kind == "prompt"]), replay, mask),
+        _summary(replay, lines, mask),
+        tuple(Todo(mask(todo.text), todo.status) for todo in replay.view(TODOS)),
+        _changed_files(replay, mask),
+        next(iter(quotes(failures[-1:])), None),
+        [quote for quote in quotes(exchanges[-_NEWEST_ENTRIES:]) if quote.text.strip()],
+        len(exchanges),
+    )
+
+
+def _standing(lines: list[Line]) -> list[Line]:
+    """Without what the user has rolled back, or dropped with no summary and not put back."""
+    cuts, dropped = list[int](), set[int]()
+    for line in (line for line in lines if line.kind == "cut"):
+        if line.what == "rollback":
+            dropped |= {hidden.seq for hidden in line.hidden}
+        elif line.what == "rewind":
+            del cuts[-1:]
+        elif line.what in ("truncation", "compaction"):
+            is_dropping = line.what == "truncation" and line.hidden
+            cuts.append(max(hidden.seq for hidden in line.hidden) if is_dropping else -1)
+    since = max(cuts, default=-1)
+    kept = [line for line in lines if line.seq > since and line.seq not in dropped]
+    return kept if any(line.kind == "prompt" for line in kept) else lines
+
+
+def _with_queued(prompts: list[Quote], replay: Replay, mask: Masker) -> list[Quote]:
+    """Adds what was typed during a turn, and never logged as a prompt."""
+    source, seqs = source_of(replay), [line.seq for line in replay.rows(QUEUED_PROMPTS)]
+    logged = (line.seq for line in replay.rows(TRANSCRIPT) if seqs and line.kind == "prompt")
+    said = [message.body.text for message in source.messages(logged).values()]
+    queued = [
+        Quote(event.seq, "typed during a turn", mask(event.text))
+        for event in source.events(seqs).values()
+        if isinstance(event, QueuedPrompt) and not any(event.text.strip() in text for text in said)
+    ]
+    return sorted([*prompts, *queued], key=lambda quote: quote.seq)
+
+
+def _summary(replay: Replay, lines: list[Line], mask: Callable[[str], str]) -> Quote | None:
+    """Codex may keep its own encrypted."""
+    nodes = (node.seq for node in replay.surface.nodes if node.category == "summary")
+    truncations = {line.seq for line in lines if line.what == "truncation"}
+    found = source_of(replay).messages(seq for seq in nodes if seq not in truncations)
+    texts = [Quote(seq, "summary", mask(m.body.text)) for seq, m in found.items() if m.body.text]
+    return max(texts, key=lambda quote: quote.seq, default=None)
+
+
+def _changed_files(replay: Replay, mask: Callable[[str], str]) -> list[ChangedFile]:
+    """Its subagents' too."""
+    effects: list[Effect] = list(replay.rows(FILES))
+    for child in with_subagents(replay.path)[1:]:
+        with suppress(FoldEngineError):
+            effects += replay_log(child, [FILES], tolerant=True).rows(FILES)
+    files: dict[str, ChangedFile] = {}
+    for done in sorted(effects, key=lambda effect: effect.time):
+        if done.path and done.action != "read" and not done.failed:
+            was = files.pop(done.path, ChangedFile("", False, 0, 0))
+            sizes = (was.added + done.added, was.removed + done.removed)
+            files[done.path] = ChangedFile(mask(done.path), done.action == "delete", *sizes)
+    return list(files.values())
