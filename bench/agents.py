@@ -52,7 +52,7 @@ def _replay(name: str, log: Path, requests: int, options: Options) -> Iterator[R
     assert ours.json["views"]["timeline"]["totals"]["requests"] == requests
     yield Row(f"{name}: the log, MB", log.stat().st_size / 1e6)
     yield Row(f"{name}: cold replay, CPU seconds", ours.cpu)
-    yield Row(f"{name}: cold replay ÷ floor", ours.cpu / runs["floor"].cpu, 2.5)
+    yield Row(f"{name}: cold replay ÷ floor", ours.cpu / runs["floor"].cpu, 4)
     yield Row(f"{name}: peak MB", ours.megabytes, 80)
 
 

@@ -191,7 +191,7 @@ def test_the_option_outranks_the_setting_and_all_are_the_default():
 @pytest.mark.usefixtures("_every_home")
 def test_commands_that_write_ignore_the_setting(agent, script):
     run("config", "set", "logs.agent", agent)
-    run("fold", "latest")
+    run("truncate", "latest")
     assert "--copy" in run("fold", script.id, code=1).stderr
     assert script.id not in run("repair", "--json").stdout
 

@@ -22,6 +22,7 @@ from fold_engine.formats.synth import Recipe, write_log
 from fold_engine.reports.activity.risks import RISKS
 from fold_engine.settings.options import options
 from fold_engine.wording import catalog
+from tests.support.agents.scripts import Claude, Codex
 from tests.support.commands import run, run_json, run_process
 from tests.support.manual import ROOT, pages
 
@@ -53,13 +54,16 @@ def blocks(page, language):
 
 @pytest.fixture
 def _a_users_machine(tmp_path, monkeypatch):
-    """One session, and the guide's example files in the current folder."""
+    """A session of each agent, and the guide's example files in the current folder."""
     recipe = Recipe(requests=80, window=40_000)
     log = write_log(tmp_path / recipe.file_name, recipe)
     header = read_header(log)
     folder = session_folder(dsh_home() / "sessions", header.id, header.cwd)
     folder.mkdir(parents=True)
     log.rename(folder / log.name)
+    for other in (Claude(), Codex()):
+        other.turn("go", "a line\n" * 400)
+        other.write()
     for source in blocks(ROOT / "docs/python.md", "python"):
         if named := re.match(r"# (\w+\.py)\n", source):
             (tmp_path / named[1]).write_text(source)

@@ -208,8 +208,9 @@ def test_nothing_is_cut_off_on_a_phone_and_no_page_speaks_of_a_flag(browser, tmp
 
 def test_the_demo_grows(page):
     with Server("demo", "--serve") as server:
-        visit(page, server, "sessions")
-        page.locator("td a").first.click()
+        visit(page, server)
+        sees(page, "my-relay drops its cache")
+        page.locator(".card", has_text="Running now").locator(".active a").click()
         expect(figure(page, "Steps")).not_to_have_text(figure(page, "Steps").inner_text())
 
 

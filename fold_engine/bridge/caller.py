@@ -1,7 +1,7 @@
 """Which session is calling over MCP, and so what it may read unmasked."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
 from pathlib import Path
 
 from attrs import evolve
@@ -29,7 +29,12 @@ def as_seen_by_caller(scope: Scope, meta: Json, agents: Agents) -> Scope:
             return Masker()
         if log.resolve() in seen:
             return None
-        return masker_for(replay_log(log, [SECRET_PLACES], cache="large", tolerant=True))
+        # A copy's stub gives its original's text, so that one's secrets must be known too.
+        maskers = [
+            masker_for(replay_log(source, [SECRET_PLACES], cache="large", tolerant=True))
+            for source in _with_originals(log, scope.logs)
+        ]
+        return lambda text: reduce(lambda masked, mask: mask(masked), maskers, text)
 
     # A session may have been resumed in another folder than the one it started in.
     logs = [*own, *(log for log in scope.logs if log.resolve() not in seen)]
@@ -46,9 +51,9 @@ def _own_logs(meta: Json, agents: Agents) -> list[Path]:
     return []
 
 
-def _with_originals(caller: Path, logs: list[Path]) -> list[Path]:
-    chain = [caller]
-    while (header := read_header(chain[-1])) and header.forked and header.parent:
+def _with_originals(copy: Path, logs: Sequence[Path]) -> list[Path]:
+    chain = [copy]
+    while (header := read_header(chain[-1])) and header.parent and not header.subagent:
         named = (log for log in logs if header.parent in log.name and log not in chain)
         same = (log for log in named if (other := read_header(log)) and other.id == header.parent)
         if not (original := next(same, None)):

@@ -73,6 +73,9 @@ class Entry:
         time = min(max(time, self.summary.first_time), self.summary.last_time)
         return self.period[0] <= time < self.period[1]
 
+    def remember(self, projection: AnyProjection, rows: list[Emitted]) -> None:
+        self._decoded[projection.name] = rows
+
     def _emitted(self, projection: AnyProjection) -> Iterable[Emitted]:
         if (rows := self._decoded.get(projection.name)) is not None:
             return rows

@@ -16,6 +16,7 @@ from fold_engine.formats.discovery import read_header
 from fold_engine.formats.logfile import Fingerprint, fingerprint
 from fold_engine.runtime import cache, codec
 from fold_engine.runtime.replay import Replayer, stored_rows
+from fold_engine.runtime.rows import decoded
 from fold_engine.runtime.workers import Outcome, Workers
 from fold_projections.charges import CHARGES
 from fold_projections.core.contract import AnyProjection
@@ -93,12 +94,14 @@ def read(wanted: Wanted, log: Path, replayer: Replayer | None = None) -> dict[st
     replay = own.advance()
     if replayer is None:
         own.save()
-    summary = summarise(replay, now, list(replay.rows(CHARGES)))
+    charges = list(decoded(CHARGES, stored_rows(replay, CHARGES)))
+    summary = summarise(replay, now, [charge for _, _, charge in charges])
     # A user's projection that failed fails again, with its message, when its rows are asked for.
     failed = {failure.projection for failure in replay.failures} if wanted.rows_of else set()
     emitting = (p for p in wanted.projections if p.emit and p.name not in failed)
     rows = {rows_name(p): stored_rows(replay, p) for p in emitting}
-    entry = Entry(summary, stored=rows)
+    entry = Entry(summary, stored=rows, remembers_rows=True)
+    entry.remember(CHARGES, charges)
     values = {name: stamped(summary, data) for name, data in rows.items()}
     values |= dict.fromkeys(wanted.needs, stamped(summary, b""))
     for query in wanted.queries:

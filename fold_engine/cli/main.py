@@ -24,7 +24,8 @@ _COMMANDS = {
         "install": "install",
     },
     "Look closer": {
-        "sessions": "demo replay context",
+        "demo": "demo",
+        "sessions": "replay context",
         "transcript": "transcript",
         "audit": "audit",
         "serve": "watch",

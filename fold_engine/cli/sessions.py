@@ -1,6 +1,5 @@
 """sessions, replay, context and demo."""
 
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +16,7 @@ from fold_engine.cli.options import (
 )
 from fold_engine.cli.output import print_json, progress_bar, readable, tell, warn
 from fold_engine.formats.discovery import find_log, find_logs
-from fold_engine.formats.homes import ONLY_DSH, Agents, home_of
+from fold_engine.formats.homes import Agents, home_of
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.registry import select
 from fold_engine.runtime.replay import (
@@ -96,7 +95,7 @@ def replay(
     with progress_bar("Replaying") as progress:
         cache = not no_cache
         result = replay_log(path, projections, at, cache=cache, salvage=salvage, progress=progress)
-    _report(result, as_json)
+    report(result, as_json)
 
 
 @click.command()
@@ -155,29 +154,7 @@ def context(
         show_context(result, full=full)
 
 
-@click.command()
-@click.option("--serve", is_flag=True, help="Show it growing, in the dashboard.")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]")
-@json_option
-def demo(serve: bool, port: int, as_json: bool) -> None:
-    """Replay a generated session. Needs no DSH."""
-    from fold_engine.formats.synth import Recipe, growing_log, temporary_log
-
-    refuse_with("--serve", serve, {"--json": as_json})
-    refuse_with("a demo without --serve", not serve, {"--port": port})
-    if serve:
-        from fold_engine.cli.serve import run_server
-
-        with growing_log(Recipe(requests=5000, window=128_000, seed=7)) as folder:
-            os.environ["FOLD_ENGINE_CACHE"] = str(folder / "cache")
-            run_server({folder / "sessions": ONLY_DSH}, port)
-        return
-
-    with temporary_log(Recipe(requests=420, window=128_000, seed=7)) as path:
-        _report(replay_log(path, select(load_settings()), cache=False), as_json)
-
-
-def _report(result: Replay, as_json: bool) -> None:
+def report(result: Replay, as_json: bool) -> None:
     salvage = source_of(result).salvage
     _warn_if_torn(result)
     if as_json:

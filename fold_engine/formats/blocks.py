@@ -5,6 +5,7 @@ import mmap
 import re
 from collections.abc import Generator, Iterator
 from itertools import islice
+from sys import maxsize
 from typing import BinaryIO
 
 import zstandard
@@ -135,9 +136,10 @@ class LineSplitter:
         return any(part.strip() for part in self._parts)
 
     def feed(self, data: bytes, offset: int) -> list[bytes]:
-        if len(data) >= _GROUP_BYTES and data.count(b"\n") * _LEAST_MEAN_LINE_BYTES > len(data):
+        most = len(data) // _LEAST_MEAN_LINE_BYTES + 1 if len(data) >= _GROUP_BYTES else maxsize - 1
+        lines = list(islice(io.BytesIO(data), most + 1))
+        if len(lines) > most:
             raise OverLimit(offset, note("lines-too-short"))
-        lines = io.BytesIO(data).readlines()
         is_too_long = bool(lines) and self.pending + len(lines[0]) > MAX_LINE_BYTES
         if is_too_long:
             self._exceeded(offset, note("line-too-long", mib=MAX_LINE_BYTES >> 20))

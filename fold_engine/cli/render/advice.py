@@ -26,7 +26,7 @@ def show_advice(advice: Advice, unit: Unit, home: str = "", *, everything: bool 
     def amount(usd: float, tokens: int) -> str:
         if advice.in_tokens:
             return "-" * (tokens < 0) + _words("in-tokens", tokens=short_count(abs(tokens)))
-        return "-" * (usd < 0) + money(abs(usd), unit)
+        return "-" * (usd < 0) + "~" * bool(advice.total.assumed_for) + money(abs(usd), unit)
 
     total, findings = advice.total, advice.findings
     if not total.calls:
@@ -41,7 +41,8 @@ def show_advice(advice: Advice, unit: Unit, home: str = "", *, everything: bool 
         show(Text(_words("short"), "dim"))
     show(heading(_words("to-change"), _words("overlap") * (len(findings) > 1)))
     if not findings:
-        show(_words("nothing"))
+        is_unseen = advice.parts[0].name == "other"
+        show(_words("unseen" if is_unseen else "nothing"))
     for number, finding in enumerate(findings, 1):
         show(*_finding(number, finding, amount, everything or number <= _EXPLAINED))
     if len(findings) > _EXPLAINED and not everything:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from attrs import Factory, define, evolve, field
+from attrs import Factory, define, evolve, field, setters
 
 from fold_engine.formats.claude_code import billing, records
 from fold_engine.formats.claude_code.billing import LOCAL_MODEL, Sums
@@ -32,7 +32,7 @@ def _preambles(value: Preambles | Json) -> Preambles:
     return value if isinstance(value, Preambles) else Preambles(**value)
 
 
-@define
+@define(on_setattr=setters.NO_OP)  # Or the converter would slow every assignment.
 class ClaudeState(TreeState):
     outputs: dict[str, int] = Factory(dict)  # Of the latest calls, so that a repeat is not billed.
     billed: Sums = Factory(dict)

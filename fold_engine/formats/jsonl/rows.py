@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+import orjson
 from attrs import define
 
 from fold_engine.errors import BadLog
@@ -19,6 +20,7 @@ STRIDE = 10
 # A row's messages and calls start at this offset, and what ends a step and a turn takes its last.
 LEADING, TRAILING = 6, 2
 BLANK = "blank"
+_AROUND = LEADING + TRAILING + STRIDE - 1
 
 # How many messages and calls a record can give, at most.
 Parts = Callable[[Json], int]
@@ -32,10 +34,13 @@ class Row:
     stop: int
     end: int | None  # The offset after it, if a scan can go on from there.
     role: str = ""  # For its translator to note.
+    _time: int | None = None
 
     @property
     def time(self) -> int:
-        return epoch_ms(self.record.get("timestamp"))
+        if self._time is None:
+            self._time = epoch_ms(self.record.get("timestamp"))
+        return self._time
 
 
 class Rows:
@@ -65,15 +70,18 @@ class Rows:
         for block in self._file.blocks(offset, skip=not self._strict):
             self.torn = block.torn
             for line in block.lines:
-                records = self._records(line, offset)
+                try:
+                    records = [orjson.loads(line)]
+                    kind = records[0]["type"]
+                except (ValueError, TypeError, KeyError):
+                    records, kind = self._records(line, offset), None
+                    is_plain &= line is not SKIPPED_LINE  # Its true length is not known.
                 offset += len(line)
-                is_plain &= line is not SKIPPED_LINE  # Its true length is not known.
                 for record in records:
-                    stop = (
-                        seq + (LEADING + parts(record) + TRAILING + STRIDE - 1) // STRIDE * STRIDE
-                    )
+                    stop = seq + (parts(record) + _AROUND) // STRIDE * STRIDE
                     end = offset if is_plain and record is records[-1] else None
-                    yield Row(record, text(record.get("type")), seq, stop, end)
+                    name = kind if type(kind) is str else text(record.get("type"))
+                    yield Row(record, name, seq, stop, end)
                     seq = stop
 
     def _records(self, line: bytes, offset: int) -> list[Json]:

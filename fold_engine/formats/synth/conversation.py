@@ -20,7 +20,6 @@ from fold_projections.core.jsontext import Json, dumps
 
 Shape = Literal["compact", "replaces", "endless-turn", "huge-results"]
 
-_ROUTE = {"provider": "deepseek-official", "model": "deepseek-v4-flash"}
 _TOOLS = ("bash", "read", "edit", "write", "grep", "glob")
 _PRUNE_ABOVE_TOKENS = 2000
 _REPLACE_CANDIDATES = 1000
@@ -39,6 +38,9 @@ class Recipe:
     seed: int = 1
     window: int = 262_144
     start: int = 1_790_000_000_000
+    provider: str = "deepseek-official"
+    model: str = "deepseek-v4-flash"
+    miss_rate: float = 0  # The share of requests for which the provider has dropped its cache.
 
     @property
     def file_name(self) -> str:
@@ -69,6 +71,7 @@ class _Session:
         self.surface: list[_Placed] = []  # All but the system prompt; a sample if it only grows.
         self.tokens = self.cached = self.requests = self.turn = self.step = 0
         self.header: Json = {}
+        self.route = {"provider": recipe.provider, "model": recipe.model}
 
     def steps(self) -> Iterator[None]:
         rng, log = self.rng, self.log
@@ -125,11 +128,11 @@ class _Session:
             schema = {"type": "object", "properties": {"input": field}, "required": ["input"]}
             return {"name": name, "description": self.prose.text(300, 0.3), "parameters": schema}
 
-        self.header = {"config": _ROUTE | {"maxTokens": 4096}}
+        self.header = {"config": self.route | {"maxTokens": 4096}}
         self.header |= {} if self.modern else {"system": system}
         self.header["tools"] = [tool(name) for name in _TOOLS]
         self.log.emit("request/header", {"header": self.header, "reason": "initial"})
-        self.log.emit("request/context", _ROUTE | {"contextWindow": self.recipe.window})
+        self.log.emit("request/context", self.route | {"contextWindow": self.recipe.window})
 
     def answer(self, calls: int) -> list[Json]:
         """Stream one answer and commit it. Returns its tool calls."""
@@ -152,6 +155,8 @@ class _Session:
             chunks += [delta | {"argumentsDelta" if is_call else "text": token} for token in run]
             blocks.append(block | {"arguments" if is_call else "text": "".join(run)})
         prompt = self.tokens + _HEADER_TOKENS
+        if self.recipe.miss_rate and rng.random() < self.recipe.miss_rate:
+            self.cached = 0
         usage = {"inputTokens": prompt - self.cached, "outputTokens": len(chunks)}
         usage |= {"cacheReadTokens": self.cached, "reasoningTokens": len(parts[0][1])}
         self.cached = prompt // 128 * 128
@@ -168,7 +173,11 @@ class _Session:
                 timed.append({"time": log.time, "data": {"chunk": chunk}})
             else:
                 log.emit("assistant/chunk", self.at() | {"chunk": chunk})
-        message = {"role": "assistant", "content": blocks, "source": {"kind": "model", **_ROUTE}}
+        message = {
+            "role": "assistant",
+            "content": blocks,
+            "source": {"kind": "model", **self.route},
+        }
         data = self.at() | {"message": message | {"id": self.new_id()}, "usage": usage}
         if self.modern:
             self.append("assistant/message", data | {"stream": embedded_stream(timed)})
@@ -234,7 +243,7 @@ class _Session:
         data = named | {"summary": blocks, "rawOutput": blocks, "llmStreamCall": True}
         usage = {"inputTokens": self.tokens, "outputTokens": len(text) // 4}
         summary = self.log.emit(
-            "compaction/summary", data | self.shadow(span) | _ROUTE | {"usage": usage}
+            "compaction/summary", data | self.shadow(span) | self.route | {"usage": usage}
         )
         message = self.user(text, self.plugin("compact", "compact-checkpoint") | named)
         self.replace("user/message", message, span, [start["seq"], summary["seq"]])

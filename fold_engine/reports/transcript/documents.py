@@ -64,5 +64,6 @@ def _inline(text: str) -> str:
 
 
 def fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    runs = re.findall("```+", text) if "```" in text else ()
+    fence = "`" * max([3, *(len(run) + 1 for run in runs)])
     return f"\n{fence}\n{printable(text)}\n{fence}\n" if text else ""

@@ -126,7 +126,7 @@ function activeLines(sessions) {
       h('a', { href: sessionLink(session.key) }, session.title ?? session.id),
       h(
         '.row.faint',
-        h('span.grow', `${AGENTS.get(session.agent)} · ${when(session.active_at)}`),
+        h('span.grow', running.length ? AGENTS.get(session.agent) : when(session.active_at)),
         h('span', fullness(session)),
         price(session.cost),
       ),

@@ -1,0 +1,78 @@
+"""demo."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+from attrs import evolve
+
+from fold_engine.catalog.gathering import Selection
+from fold_engine.catalog.loading import Wanted
+from fold_engine.cli.options import json_option, refuse_with
+from fold_engine.cli.output import gathered, say
+from fold_engine.cli.sessions import report
+from fold_engine.clock import now_ms
+from fold_engine.cost.periods import Period
+from fold_engine.cost.prices import load_prices
+from fold_engine.formats.homes import ONLY_DSH
+from fold_engine.formats.synth import Recipe, write_log
+from fold_engine.formats.synth.home import growing, write_home
+from fold_engine.reports.advice.report import advice_of, queries_of_advice
+from fold_engine.runtime.registry import select
+from fold_engine.runtime.replay import replay_log
+from fold_engine.runtime.workers import Workers
+from fold_engine.settings import load_settings
+
+_SESSION = Recipe(requests=420, window=128_000, seed=7)
+_CACHE_VARIABLE = "FOLD_ENGINE_CACHE"
+_RUNNING_SINCE_MS = 7_200_000
+
+
+@click.command()
+@click.option("--serve", is_flag=True, help="Show them in the dashboard, with one still growing.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]")
+@json_option
+def demo(serve: bool, port: int, as_json: bool) -> None:
+    """Show a generated session, and advice on two generated months."""
+    refuse_with("--serve", serve, {"--json": as_json})
+    refuse_with("a demo without --serve", not serve, {"--port": port})
+    with _scratch_home() as home:
+        if serve:
+            return _serve(home, port)
+        log = write_log(home / _SESSION.file_name, _SESSION)
+        report(replay_log(log, select(load_settings()), cache=False), as_json)
+        return None if as_json else _advise(home)
+
+
+def _advise(home: Path) -> None:
+    from fold_engine.cli.render.advice import show_advice
+
+    prices, logs = load_prices(), write_home(home, now_ms())
+    found = gathered(Selection(logs), Wanted(queries_of_advice(prices)), Workers())
+    say(f"\nThat was `replay` on a generated session. This is `advise` on {len(logs)} more.")
+    show_advice(advice_of(found.entries, prices, Period(), now_ms()), load_settings().money.unit)
+    say("\nFor your own sessions, run `fold-engine advise` or `fold-engine serve`.")
+
+
+def _serve(home: Path, port: int) -> None:
+    from fold_engine.cli.serve import run_server
+
+    write_home(home, now_ms())
+    with growing(home, evolve(_SESSION, requests=5000, start=now_ms() - _RUNNING_SINCE_MS)):
+        run_server({home / "sessions": ONLY_DSH}, port)
+
+
+@contextmanager
+def _scratch_home() -> Iterator[Path]:
+    """With a cache of its own, so that nothing of the demo stays behind."""
+    before = os.environ.get(_CACHE_VARIABLE)
+    with tempfile.TemporaryDirectory(prefix="fold-engine-") as folder:
+        os.environ[_CACHE_VARIABLE] = str(Path(folder, "cache"))
+        try:
+            yield Path(folder)
+        finally:
+            del os.environ[_CACHE_VARIABLE]
+            os.environ.update({_CACHE_VARIABLE: before} if before else {})
