@@ -11,7 +11,9 @@ from bench.harness import HERE, Options, cold
 SUITES = (
     "replay",
     "home",
+    "first_answer",
     "agents",
+    "hooks",
     "analysis",
     "reports",
     "dashboard",

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Literal
@@ -16,11 +17,14 @@ from attrs import frozen
 from fold_engine.actions.bridge_status import newest_format_in, recent_warnings, warnings_path
 from fold_engine.actions.originals import of_deleted_sessions
 from fold_engine.actions.repair import remove_staged_leftovers
+from fold_engine.bridge.agent_plugin import installer as agent_plugin
+from fold_engine.bridge.agent_plugin.programs import PLUGIN_AGENTS
 from fold_engine.bridge.child import PROTOCOL
 from fold_engine.bridge.installer import plugin_files
 from fold_engine.cost.prices import load_prices
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import make_private_folder, read_text
+from fold_engine.formats import name_of
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
 from fold_engine.formats.dsh.patch import BadPatch, our_row, patch_files
 from fold_engine.formats.homes import homes_of
@@ -63,6 +67,9 @@ def examine(home: Path) -> Iterator[Check]:
         "history": _history,
         "other plugins": _rivals,
     }
+    for agent in PLUGIN_AGENTS:
+        if homes_of(agent)[0].is_dir():
+            checks[f"{name_of(agent)} plugin"] = partial(_agent_plugin, agent)
     for name, check in checks.items():
         try:
             yield Check(name, *check(home))
@@ -82,6 +89,10 @@ def _installation(home: Path) -> tuple[Verdict, str]:
     if not all(_is_up_to_date(Path(row["name"]).parent) for row in rows.values()):
         return "warning", "the plugin is out of date; run `fold-engine install` again"
     return "ok", f"in {', '.join(map(str, rows))}, and the Python child answers"
+
+
+def _agent_plugin(agent: str, home: Path) -> tuple[Verdict, str]:
+    return agent_plugin.check(agent)
 
 
 def _row_problem(row: Json) -> str | None:

@@ -1,18 +1,19 @@
 """The model's tools, defined once for the live bridge and for MCP. Every answer is bounded."""
 
+import re
 from collections.abc import Callable, Iterable
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
+from sys import maxsize
 from typing import Any
 
 from attrs import frozen
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.recall import journal
-from fold_engine.recall.original import original_page
+from fold_engine.recall.original import Page, original_page
 from fold_engine.recall.scopes import one_log
 from fold_engine.recall.search import Hit, Scope, grep, search
-from fold_engine.reports.savings import saving_in_words
 from fold_engine.runtime.replay import replay_log
 from fold_engine.settings import Settings
 from fold_engine.settings.options import listing
@@ -103,27 +104,42 @@ def _checked(key: str, value: Any) -> Any:
 
 def _recall(given: Arguments, scope: Scope, _: Settings) -> str:
     if given.seq is not None:
-        return _original(one_log(scope, given.session), given.seq, given.line)
+        log = one_log(scope, given.session)
+        return _original(log, given.seq, given.line, scope.mask_for(log))
     if not given.query.strip():
         raise FoldEngineError("Give a query or a seq.")
     lines = [hit_line(hit) for hit in search(given.query, scope, limit=_HITS)]
     if not lines:
         return "Nothing matches."
-    return "\n".join([*lines, "Pass a hit's seq to read all of it."])
+    needed = "seq and session" if len(scope.logs) > 1 else "seq"
+    return "\n".join([*lines, f"Pass a hit's {needed} to read all of it."])
 
 
-def _original(log: Path, seq: int, line: int) -> str:
-    page = original_page(log, seq, line, _PAGE_LINES, _PAGE_CHARS)
+def _original(log: Path, seq: int, line: int, mask: Callable[[str], str] | None) -> str:
+    if mask:
+        page = _masked_page(original_page(log, seq, 1, maxsize), line, mask)
+    else:
+        page = original_page(log, seq, line, _PAGE_LINES, _PAGE_CHARS)
     size = f"#{page.seq} has {page.total_lines} lines."
     if page.next_line:
         return f"{page.text}\n[{size} For more, pass line {page.next_line}.]"
     return page.text or f"[{size}]"
 
 
+def _masked_page(whole: Page, line: int, mask: Callable[[str], str]) -> Page:
+    """Masked before it is cut, since a secret may lie across two pages."""
+    lines = re.findall(r"[^\n]{0,2000}\n|[^\n]{1,2000}", mask(whole.text))
+    wanted = lines[line - 1 : line - 1 + _PAGE_LINES]
+    count = sum(size <= _PAGE_CHARS for size in accumulate(map(len, wanted)))
+    following = line + count if line + count <= len(lines) else None
+    return Page(whole.seq, "".join(wanted[:count]), line, len(lines), following)
+
+
 def _grep(given: Arguments, scope: Scope, _: Settings) -> str:
     if not given.text:
         raise FoldEngineError("Give the text to look for.")
-    return _page(map(hit_line, grep(given.text, scope.logs)), given.skip)
+    hits = grep(given.text, scope.logs, mask_for=scope.mask_for)
+    return _page(map(hit_line, hits), given.skip)
 
 
 def _list(given: Arguments, scope: Scope, _: Settings) -> str:
@@ -134,10 +150,13 @@ def _list(given: Arguments, scope: Scope, _: Settings) -> str:
         for b in reversed(replay.view(LEDGER).blocks)
     )
     folds = map(fold_line, reversed(replay.view(FOLD_INDEX).folds))
-    return _page(blocks if given.what == "ledger" else folds, given.skip)
+    mask = scope.mask_for(replay.path) or str
+    return _page(map(mask, blocks if given.what == "ledger" else folds), given.skip)
 
 
 def _status(given: Arguments, scope: Scope, settings: Settings) -> str:
+    from fold_engine.reports.savings import saving_in_words  # Late, so that MCP starts in time.
+
     replay = replay_log(one_log(scope, given.session), [FOLD_INDEX, LEDGER])
     folds, ledger = replay.view(FOLD_INDEX).folds, replay.view(LEDGER).totals
     memories = sum(map(scope.projects.hold, journal.read().entries.values()))

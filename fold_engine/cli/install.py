@@ -5,23 +5,34 @@ import sys
 import click
 
 from fold_engine.actions.bridge_status import why_only_recall
+from fold_engine.agents import AGENTS, DSH
 from fold_engine.bridge import installer
-from fold_engine.cli.options import json_option
+from fold_engine.bridge.agent_plugin import installer as agent_plugin
+from fold_engine.bridge.agent_plugin.folder import marketplace_folder
+from fold_engine.cli.options import json_option, refuse_with
 from fold_engine.cli.output import print_json, say, tell
 from fold_engine.errors import FoldEngineError
-from fold_engine.formats.homes import dsh_home, expected_home
+from fold_engine.formats import name_of
+from fold_engine.formats.homes import dsh_home, expected_home, homes_of
 from fold_engine.runtime.codec import to_json
 from fold_engine.settings import load_settings
 from fold_engine.text import plural
 
 profile_option = click.option("--profile", metavar="NAME", help="Only this DSH profile.")
+host_option = click.option(
+    "--agent", type=click.Choice(list(AGENTS)), default=DSH, show_default=True, help="Which agent."
+)
 
 
 @click.command()
+@host_option
 @profile_option
 @json_option
-def install(profile: str | None, as_json: bool) -> None:
-    """Run fold-engine inside DSH."""
+def install(agent: str, profile: str | None, as_json: bool) -> None:
+    """Run fold-engine inside DSH, Claude Code or Codex."""
+    if agent != DSH:
+        refuse_with(f"--agent {agent}", True, {"--profile": profile})
+        return _install_plugin(agent, as_json)
     settings = load_settings()
     path = installer.install(expected_home(), profile)
     features = {
@@ -49,11 +60,16 @@ def install(profile: str | None, as_json: bool) -> None:
 
 
 @click.command()
+@host_option
 @profile_option
 @click.option("--unfold", is_flag=True, help="Also put back every result that fold-engine folded.")
 @json_option
-def uninstall(profile: str | None, unfold: bool, as_json: bool) -> None:
-    """Remove fold-engine from DSH. Sessions, settings and memories stay."""
+def uninstall(agent: str, profile: str | None, unfold: bool, as_json: bool) -> None:
+    """Remove fold-engine from an agent. Sessions, settings and memories stay."""
+    if agent != DSH:
+        refuse_with(f"--agent {agent}", True, {"--profile": profile, "--unfold": unfold})
+        _uninstall_plugin(agent, as_json)
+        return
     from fold_engine.actions.uninstall_check import logs_with_stubs, unfold_everything
 
     paths = list(map(str, installer.uninstall(dsh_home(), profile)))
@@ -94,3 +110,35 @@ def doctor(as_json: bool) -> None:
     else:
         say("\n".join(f"{check.verdict:<8}{check.name}: {check.detail}" for check in checks))
     sys.exit(any(check.verdict == "error" for check in checks))
+
+
+def _install_plugin(agent: str, as_json: bool) -> None:
+    settings = load_settings()
+    next_step = agent_plugin.install(agent)
+    features = {
+        "recall": settings.tools.recall,
+        "a note after each compaction": True,
+        "cold-cache warnings": True,
+        "memory injection": settings.memory.inject,
+    }
+    on = [name for name, is_on in features.items() if is_on]
+    if as_json:
+        print_json({"plugin": str(marketplace_folder()), "on": on, "next_step": next_step})
+        return
+    say(f"Installed in {name_of(agent)}. Restart it if it is running.")
+    say(f"On: {', '.join(on)}.")
+    if not settings.memory.inject:
+        say("To turn on memory injection: fold-engine config set memory.inject true")
+    if next_step:
+        say(f"One step is left: {next_step}.")
+
+
+def _uninstall_plugin(agent: str, as_json: bool) -> None:
+    was_installed = agent_plugin.uninstall(agent)
+    if as_json:
+        print_json({"removed_from": [str(homes_of(agent)[0])] if was_installed else []})
+    elif was_installed:
+        say(f"Removed from {name_of(agent)}. A folded copy needs the plugin to recall its stubs,")
+        say("so resume the original session instead.")
+    else:
+        say("It was not installed.")

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from fold_engine.agents import DSH
 from fold_engine.cli.options import AGENT_CHOICE, agent_option, json_option, refuse_with
 from fold_engine.cli.output import print_json, progress_bar, say, tell
 from fold_engine.errors import FoldEngineError
@@ -100,7 +99,7 @@ def ledger(session: str, limit: int, agents: Agents, as_json: bool) -> None:
 @click.argument("path", required=False)
 @click.option("--everywhere", is_flag=True, help="Search every project's sessions and memories.")
 @click.option(
-    "--agent", type=AGENT_CHOICE, default=DSH, show_default=True, help="Whose sessions to offer."
+    "--agent", type=AGENT_CHOICE, default="all", show_default=True, help="Whose sessions to offer."
 )
 def mcp(path: str | None, everywhere: bool, agent: str) -> None:
     """Offer recall to a model over MCP, for PATH or this folder's project."""
@@ -110,7 +109,8 @@ def mcp(path: str | None, everywhere: bool, agent: str) -> None:
     scope_for = (
         partial(scope_of, path) if path or everywhere else partial(project_scope, Path.cwd())
     )
-    serve_mcp(partial(scope_for, agents=agents_named(agent)), everywhere=everywhere)
+    agents = agents_named(agent)
+    serve_mcp(partial(scope_for, agents=agents), agents, everywhere=everywhere)
 
 
 def _show_original(log: Path, seq: int, line: int, lines: int, as_json: bool) -> None:

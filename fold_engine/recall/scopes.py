@@ -5,7 +5,13 @@ from pathlib import Path
 from fold_engine.agents import DSH
 from fold_engine.errors import FoldEngineError
 from fold_engine.formats.archive import container
-from fold_engine.formats.discovery import find_logs, logs_at_home, read_header, started_in
+from fold_engine.formats.discovery import (
+    find_logs,
+    logs_at_home,
+    read_header,
+    started_in,
+    write_times,
+)
 from fold_engine.formats.homes import ONLY_DSH, Agents, expected_home, homes_of
 from fold_engine.formats.walk import logs_under
 from fold_engine.places import typed_path
@@ -30,13 +36,30 @@ def project_scope(folder: Path, settings: Settings, agents: Agents = ONLY_DSH) -
 
 
 def one_log(scope: Scope, session: str | None = None) -> Path:
-    """The session with this id or prefix, or else the one that was written to last."""
+    """The session with this id or prefix, or else the caller's, or else the one written last."""
+    if scope.caller and not session:
+        return scope.caller
     logs = [log for log in scope.logs if not session or _is_called(log, session)]
     if not logs:
-        raise FoldEngineError(
-            f"There is no session {session or 'at all'} in what may be searched here."
-        )
+        raise FoldEngineError(_why_missing(scope, session))
     return max(logs, key=lambda log: container(log).stat().st_mtime_ns)
+
+
+def _why_missing(scope: Scope, session: str | None) -> str:
+    if not session:
+        return "There is no session at all in what may be searched here."
+    for header in filter(None, map(read_header, scope.logs)):
+        if header.parent and not header.subagent and header.parent.startswith(session):
+            if not any(_is_called(log, header.parent) for log in write_times([header.agent])):
+                return (
+                    f"The original session {session} has been deleted, and with it the text that "
+                    "was folded. Run the command or read the file again."
+                )
+            break
+    return (
+        f"There is no session {session} in what may be searched here. It has been deleted, or "
+        "belongs to another project. Search by words instead."
+    )
 
 
 def _at_home(agents: Agents) -> list[Path]:

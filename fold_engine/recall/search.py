@@ -1,7 +1,7 @@
 """Finding originals and memories: by name, by words, or line by line. Text comes from the log."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from math import inf
 from pathlib import Path
@@ -22,6 +22,8 @@ from fold_engine.text import encodable
 from fold_projections.memory import Entry
 
 Found = TypeVar("Found", bound=Document | Entry)
+# What masks a log's text, or with no log a memory's. None: it is shown as it is.
+MaskFor = Callable[[Path | None], Callable[[str], str] | None]
 
 _SEQ = re.compile(r"#?([0-9]{1,15})")
 _RANKED_AT_ONCE = 400  # The same for several pages, so that their order holds.
@@ -30,11 +32,19 @@ _LATER_MEMORIES_AT = 7  # Still on the first page.
 _GREP_BATCH = 200
 
 
+def _unmasked(log: Path | None) -> None:
+    return None
+
+
 @frozen
 class Scope:
+    """`caller` is the log of the session that asks, where that is known."""
+
     logs: Sequence[Path]
     projects: Projects
     memory: Memory
+    caller: Path | None = None
+    mask_for: MaskFor = _unmasked
 
 
 @frozen
@@ -94,11 +104,11 @@ def search(
     hits = []
     for found in [*order, *later[_LEADING_MEMORIES:]][skip : skip + limit]:
         if isinstance(found, Entry):
-            hits.append(_memory_hit(found))
+            hits.append(_memory_hit(found, scope.mask_for(None) or str))
         else:
             source = logs[found.source]
             shown = [composed(query).lower(), *terms]
-            for session, _, text in _texts(source, [found]):
+            for session, _, text in _texts(source, [found], scope.mask_for):
                 hits.append(_hit(source, session, found, snippet(text, shown)))
     return hits
 
@@ -118,7 +128,12 @@ def _memories(query: str, scope: Scope) -> tuple[list[Entry], list[Entry]]:
 
 
 def grep(
-    needle: str, logs: Sequence[Path], watch: Watcher | None = None, *, everything: bool = False
+    needle: str,
+    logs: Sequence[Path],
+    watch: Watcher | None = None,
+    *,
+    everything: bool = False,
+    mask_for: MaskFor = _unmasked,
 ) -> Iterator[Hit]:
     """Lines of hidden originals, or of `everything`, newest first. `needle` is plain text."""
 
@@ -129,7 +144,7 @@ def grep(
     (sources, documents), lowered = with_index(hidden), composed(needle).lower()
     for source, group in groupby(_each_once(documents), lambda document: document.source):
         while batch := list(islice(group, _GREP_BATCH)):
-            for session, document, text in _texts(sources[source], batch):
+            for session, document, text in _texts(sources[source], batch, mask_for):
                 for number, line in enumerate(text.split("\n"), 1):
                     if lowered in composed(line).lower():
                         hit = _hit(sources[source], session, document, snippet(line, [lowered]))
@@ -146,11 +161,17 @@ def _each_once(found: Iterable[Found]) -> Iterable[Found]:
     return first.values()
 
 
-def _texts(source: Indexed, documents: list[Document]) -> list[tuple[str, Document, str]]:
+def _texts(
+    source: Indexed, documents: list[Document], mask_for: MaskFor
+) -> list[tuple[str, Document, str]]:
+    """Masked whole, since a snippet may cut a secret so that it is no longer recognised."""
+    mask = mask_for(Path(source.path)) or str
     with open_log(Path(source.path), salvage=bool(source.damage)) as log:
         seqs = [d.seq for d in documents if d.seq is not None]
         found = log.messages(seqs, {d.start: d.offset for d in documents})
-    return [(log.header.id, d, found[d.seq].body.readable) for d in documents if d.seq in found]
+    return [
+        (log.header.id, d, mask(found[d.seq].body.readable)) for d in documents if d.seq in found
+    ]
 
 
 def _hit(source: Indexed, session: str, d: Document, text: str) -> Hit:
@@ -158,13 +179,13 @@ def _hit(source: Indexed, session: str, d: Document, text: str) -> Hit:
     return Hit(session, d.seq, d.kind, d.tool, d.time, text, d.name, span, path=source.path)
 
 
-def _memory_hit(entry: Entry) -> Hit:
+def _memory_hit(entry: Entry, mask: Callable[[str], str]) -> Hit:
     return Hit(
         entry.session,
         next(iter(entry.seqs), None),
         "memory",
         None,
         entry.time,
-        entry.text,
+        mask(entry.text),
         entry.id,
     )

@@ -96,6 +96,11 @@ class Rig:
             (self.home / "config.toml").write_text(config, encoding="utf-8")
         threading.Thread(target=self.model.serve_forever, daemon=True).start()
 
+    def ours(self, *arguments):
+        """Runs fold-engine as a user would who has the agent on the PATH."""
+        path = f"PATH={program(self.agent).parent}:{self.env['PATH']}"
+        return self.call("env", path, sys.executable, "-m", "fold_engine", *arguments)
+
     def call(self, *command):
         return subprocess.run(
             list(map(str, command)), cwd=self.project, env=self.env, stdin=subprocess.DEVNULL,

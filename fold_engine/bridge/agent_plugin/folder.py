@@ -1,0 +1,73 @@
+"""The one folder that both programs install: a marketplace that holds our plugin."""
+
+import shlex
+import sys
+from pathlib import Path
+
+from fold_engine import __version__
+from fold_engine.bridge.agent_plugin.programs import PLUGIN_AGENTS, program_of
+from fold_engine.files import make_private_folder, replacing
+from fold_engine.places import cache_home, data_home
+from fold_engine.text import digest
+from fold_projections.core.jsontext import Json, dumps
+
+NAME = "fold-engine"
+PLUGIN_ID = f"{NAME}@{NAME}"
+
+_DESCRIPTION = "Recall what left the context, and see what a cold cache will cost."
+
+
+def marketplace_folder() -> Path:
+    return data_home() / "agent-plugin"
+
+
+def hook_command() -> list[str]:
+    """Our folders are arguments, since no way to set a variable suits every shell."""
+    places = (data_home().as_posix(), cache_home().as_posix())
+    return [*_python(), "fold_engine.bridge.agent_plugin.hook", *places]
+
+
+def plugin_version() -> str:
+    """Changes with the files, so that a program's own copy can be told to be old."""
+    return f"{__version__}+{digest(repr(_plugin(__version__)), 8)}"
+
+
+def write_folder() -> Path:
+    for path, content in _files().items():
+        make_private_folder(path.parent)
+        with replacing(path) as file:
+            file.write(content)
+    return marketplace_folder()
+
+
+def is_folder_current() -> bool:
+    return all(path.is_file() and path.read_bytes() == data for path, data in _files().items())
+
+
+def _files() -> dict[Path, bytes]:
+    offer = {"name": NAME, "source": "./plugin", "description": _DESCRIPTION}
+    market: Json = {"name": NAME, "owner": {"name": NAME}, "plugins": [offer]}
+    files = {f"plugin/{name}": value for name, value in _plugin(plugin_version()).items()}
+    files[".claude-plugin/marketplace.json"] = market
+    return {marketplace_folder() / name: dumps(value) for name, value in files.items()}
+
+
+def _plugin(version: str) -> dict[str, Json]:
+    hook = {"type": "command", "command": shlex.join(hook_command())}
+    hooks = {
+        "UserPromptSubmit": [{"hooks": [hook | {"timeout": 5}]}],
+        "SessionStart": [{"matcher": "compact", "hooks": [hook | {"timeout": 30}]}],
+    }
+    files: dict[str, Json] = {"hooks/hooks.json": {"hooks": hooks}}
+    about = {"name": NAME, "version": version, "description": _DESCRIPTION}
+    places = {"FOLD_ENGINE_HOME": str(data_home()), "FOLD_ENGINE_CACHE": str(cache_home())}
+    for agent in PLUGIN_AGENTS:
+        python, *arguments = [*_python(), "fold_engine", "mcp", "--agent", agent]
+        server = {"command": python, "args": arguments, "env": places}
+        files |= program_of(agent).manifests(about, server)
+    return files
+
+
+def _python() -> list[str]:
+    # -P and -E: neither the project's folder nor the agent's PYTHONPATH may supply modules.
+    return [Path(sys.executable).as_posix(), "-P", "-E", "-X", "utf8", "-m"]

@@ -1,0 +1,48 @@
+"""The process that an agent starts for a hook: JSON in, and JSON or nothing out.
+
+Its arguments are our data folder and our cache. A prompt waits for it, so it imports little.
+"""
+
+import gc
+import os
+import sys
+from pathlib import Path
+
+from fold_projections.core.jsontext import Json, dumps, loads
+
+
+def reply_to(event: Json) -> Json:
+    """`systemMessage` is shown to the user alone, and `additionalContext` is sent to the model."""
+    from fold_engine.clock import now_ms
+    from fold_engine.settings import load_settings
+
+    settings, name = load_settings(), event.get("hook_event_name")
+    log = Path(event.get("transcript_path") or "")
+    warning = context = None
+    if name == "UserPromptSubmit":
+        from fold_engine.bridge.agent_plugin.prompt import before_prompt
+
+        warning, context = before_prompt(log, event["prompt"], event["cwd"], settings, now_ms())
+    elif name == "SessionStart" and event.get("source") == "compact":
+        from fold_engine.bridge.agent_plugin.compaction_note import compaction_note
+
+        context = compaction_note(log, settings)
+    reply: Json = {"systemMessage": warning} if warning else {}
+    if context:
+        reply["hookSpecificOutput"] = {"hookEventName": name, "additionalContext": context}
+    return reply
+
+
+def main() -> None:
+    gc.disable()  # The process is short, and a replay makes no cycles.
+    try:
+        os.environ["FOLD_ENGINE_HOME"], os.environ["FOLD_ENGINE_CACHE"] = sys.argv[1:]
+        if reply := reply_to(loads(sys.stdin.buffer.read())):
+            sys.stdout.buffer.write(dumps(reply))
+    except Exception as error:  # With exit code 0 and no output, the turn goes on unchanged.
+        print(f"fold-engine: {error}", file=sys.stderr)
+    gc.freeze()  # Else Python looks through every object as it exits, while the prompt waits.
+
+
+if __name__ == "__main__":
+    main()

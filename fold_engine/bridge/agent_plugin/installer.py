@@ -1,0 +1,156 @@
+"""Adding, checking and removing the plugin, through the program's own plugin commands."""
+
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from fold_engine.bridge.agent_plugin import folder
+from fold_engine.bridge.agent_plugin.folder import NAME, PLUGIN_ID
+from fold_engine.bridge.agent_plugin.programs import program_of
+from fold_engine.errors import FoldEngineError
+from fold_engine.files import make_private_folder, read_text, replacing
+from fold_engine.formats import format_named, name_of
+from fold_engine.formats.homes import homes_of
+from fold_engine.text import one_line
+from fold_projections.core.jsontext import loads_or_none
+
+_PATIENCE_SECONDS = 60
+
+
+def install(agent: str) -> str | None:
+    """Returns what its user must still do, if anything."""
+    own, config = program_of(agent), _config(agent)
+    _executable(agent)
+    make_private_folder(config.parent)
+    found = _listed(agent)
+    if not _is_mentioned(agent):
+        _write(_backup(agent), config.read_bytes() if config.exists() else b"")
+    if found and found[0] != folder.plugin_version():
+        _remove(agent)  # It may have come from another folder.
+    try:
+        _run(agent, "marketplace", "add", str(folder.write_folder()))
+        _run(agent, own.ADD, PLUGIN_ID)
+    except FoldEngineError:
+        with suppress(FoldEngineError):
+            uninstall(agent)
+        raise
+    return own.hooks_problem(_executable(agent), PLUGIN_ID)
+
+
+def uninstall(agent: str) -> bool:
+    """Whether it was installed. The folder stays, since another program or home may load it."""
+    was_installed = _is_mentioned(agent)
+    if was_installed:
+        _remove(agent)
+    if was_installed or _backup(agent).exists():
+        _restore(agent)
+    return was_installed
+
+
+def check(agent: str) -> tuple[Literal["ok", "warning", "error"], str]:
+    again = f"run `fold-engine install --agent {agent}`"
+    if not _is_mentioned(agent):
+        return "ok", f"not installed; to add it, {again}"
+    if not (found := _listed(agent)):
+        return "error", f"{name_of(agent)} does not list the plugin; {again}"
+    version, is_enabled = found
+    if not is_enabled:
+        return "warning", f"switched off in {_config(agent)}; to switch it on, {again}"
+    if version != folder.plugin_version() or not folder.is_folder_current():
+        return "warning", f"the plugin is out of date; {again}"
+    if problem := program_of(agent).hooks_problem(_executable(agent), PLUGIN_ID):
+        return "warning", problem
+    done = subprocess.run(
+        folder.hook_command(), input=b"{}", capture_output=True, timeout=_PATIENCE_SECONDS
+    )
+    if done.returncode or done.stderr:
+        said = one_line(done.stderr.decode(errors="replace"))[-300:]
+        return "error", f"its hook fails ({said}); mend that, or {again}"
+    return "ok", f"in {_config(agent).parent}, and its hook runs"
+
+
+def _remove(agent: str) -> None:
+    if _listed(agent):
+        _run(agent, program_of(agent).REMOVE, PLUGIN_ID)
+    listing = _run(agent, "marketplace", "list", "--json")
+    if f'"{NAME}"'.encode() in listing:
+        _run(agent, "marketplace", "remove", NAME)
+
+
+def _restore(agent: str) -> None:
+    """The program rewrites the file. If the user has changed nothing, the old bytes come back."""
+    own, config, backup = program_of(agent), _config(agent), _backup(agent)
+    now, before = read_text(config) or "", read_text(backup)
+    with suppress(ValueError):  # A file that we cannot parse stays as the program left it.
+        tidy = own.without_leftovers(now, PLUGIN_ID)
+        if before is None or own.parsed(tidy) != own.parsed(
+            own.without_leftovers(before, PLUGIN_ID)
+        ):
+            if tidy != now:
+                _write(config, tidy.encode())
+        elif before or config.is_symlink():
+            _write(config, backup.read_bytes())
+        else:
+            config.unlink(missing_ok=True)
+    backup.unlink(missing_ok=True)
+
+
+def _write(path: Path, content: bytes) -> None:
+    """A link stays a link, and the file keeps its permissions."""
+    real = path.resolve()
+    mode = real.stat().st_mode if real.exists() else 0o600
+    with replacing(real) as file:
+        file.write(content)
+    real.chmod(mode)
+
+
+def _config(agent: str) -> Path:
+    return homes_of(agent)[0].absolute() / program_of(agent).CONFIG
+
+
+def _backup(agent: str) -> Path:
+    return Path(f"{_config(agent)}.before-fold-engine")
+
+
+def _is_mentioned(agent: str) -> bool:
+    """As a plugin or a marketplace. No program is started for a user who has neither."""
+    config = read_text(_config(agent)) or ""
+    return any(key in config for key in (PLUGIN_ID, f'"{NAME}":', f"marketplaces.{NAME}"))
+
+
+def _listed(agent: str) -> tuple[str, bool] | None:
+    return program_of(agent).listed(loads_or_none(_run(agent, "list", "--json")), PLUGIN_ID)
+
+
+def _executable(agent: str) -> str:
+    name = program_of(agent).PROGRAM
+    if not (found := shutil.which(name)):
+        raise FoldEngineError(
+            f"`{name}` is not on the PATH. Install {name_of(agent)}, or add its folder to the "
+            "PATH, and run this again."
+        )
+    return found
+
+
+def _run(agent: str, *words: str) -> bytes:
+    variable, typed = format_named(agent).HOME_VARIABLE, " ".join(words)
+    # We allow several homes in the variable, and the program takes one.
+    home = {variable: str(_config(agent).parent)} if os.environ.get(variable) else {}
+    try:
+        done = subprocess.run(
+            [_executable(agent), "plugin", *words], env=os.environ | home,
+            stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE_SECONDS,
+        )  # fmt: skip
+    except subprocess.TimeoutExpired:
+        why = "it did not finish"
+    else:
+        if done.returncode == 0:
+            return done.stdout
+        why = one_line((done.stderr or done.stdout).decode(errors="replace"))[:500]
+    raise FoldEngineError(
+        f"`{program_of(agent).PROGRAM} plugin {typed}` failed: {why.rstrip('.')}. Mend that or "
+        f"update {name_of(agent)}, and run this again."
+    )

@@ -1,0 +1,41 @@
+"""What the plugin needs to know of an agent. Each says it in `formats/AGENT/plugin.py`."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Protocol, cast
+
+from fold_engine.agents import AGENTS, DSH
+from fold_projections.core.jsontext import Json
+
+PLUGIN_AGENTS = tuple(agent for agent in AGENTS if agent != DSH)
+
+
+class Program(Protocol):
+    PROGRAM: str
+    CONFIG: str  # The file in its home that its plugin commands edit.
+    ADD: str  # The words that follow `PROGRAM plugin`.
+    REMOVE: str
+    HOOK_SOURCE: str  # The `source` of a message that a hook added.
+
+    def manifests(self, about: Json, server: Json) -> dict[str, Json]:
+        """Its own files in the plugin's folder, which start this MCP server."""
+
+    def listed(self, listing: Any, plugin: str) -> tuple[str, bool] | None:
+        """From `plugin list --json`: the version that it loads, and whether that is enabled."""
+
+    def parsed(self, config: str) -> object:
+        """Raises `ValueError`."""
+
+    def without_leftovers(self, config: str, plugin: str) -> str:
+        """Less what stays after its own commands have removed the plugin."""
+
+    def hooks_problem(self, program: str, plugin: str) -> str | None:
+        """Why it would not run an installed plugin's hooks, with the next step."""
+
+    def calling_log(self, meta: Json, newest_first: Iterable[Path]) -> Path | None:
+        """The log of the session that made an MCP call with this `_meta`."""
+
+
+def program_of(agent: str) -> Program:
+    return cast(Program, import_module(f"fold_engine.formats.{AGENTS[agent]}.plugin"))
