@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from fold_engine import __version__
 from fold_engine.formats.codex.format import HOME_VARIABLE
 from fold_engine.formats.jsonl.rows import fields, objects, text
 from fold_projections.core.jsontext import Json, dumps, loads_or_none
@@ -74,7 +73,7 @@ def hooks_problem(program: str, plugin: str) -> str | None:
 
 def hooks_of(program: str, plugin: str) -> list[Json]:
     """As Codex itself lists them, since only it can tell whether a trusted hash still fits."""
-    client = {"clientInfo": {"name": "fold-engine", "version": __version__}}
+    client = {"clientInfo": {"name": "fold-engine", "version": "1"}}
     messages = [
         {"id": 1, "method": "initialize", "params": client},
         {"method": "initialized"},
