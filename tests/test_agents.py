@@ -197,13 +197,13 @@ def test_commands_that_write_ignore_the_setting(agent, script):
 
 
 @pytest.mark.usefixtures("_every_home")
-def test_a_model_sees_another_agents_logs_only_if_its_user_asks():
+def test_a_model_sees_another_agents_logs_only_over_an_mcp_server_that_covers_them():
     run("config", "set", "logs.agent", "all")
     names, settings = [build().id[:8] for build in BUSY.values()], load_settings()
-    unasked = offered_over_mcp() + call_tool(
+    unasked = offered_over_mcp("--agent", "dsh") + call_tool(
         "fold_recall", {"query": "alpha"}, lambda: scope_of(None, settings), settings
     )
-    asked = offered_over_mcp("--agent", "all")
+    asked = offered_over_mcp()
     assert [(name in unasked, name in asked) for name in names] == [(False, True)] * 2
 
 

@@ -13,7 +13,7 @@ from fold_engine.reports.handoff.fitting import tokens_of
 from fold_engine.runtime.replay import replay_log
 from fold_projections.todos import TODOS
 from tests.support.agents.scenarios import SECRET
-from tests.support.agents.scripts import Claude, busy_claude, busy_codex
+from tests.support.agents.scripts import Claude, Codex, busy_claude, busy_codex
 from tests.support.bills import at_home
 from tests.support.commands import corpus_cases, run, run_json
 from tests.support.model import HANDOFF, ScriptedModel, say
@@ -61,6 +61,15 @@ def test_it_always_fits(tmp_path_factory, tokens, words):
     done = run_json("handoff", script.write(tmp_path_factory.mktemp("s")), "--tokens", tokens)
     assert tokens_of(done["text"]) == done["tokens"] <= tokens
     assert "> the last word" in done["text"]
+
+
+def test_a_plan_is_found_in_a_script_that_does_other_things_first():
+    script = Codex()
+    plan = '{plan: [{step: "One", status: "pending"}]}'
+    source = f'await tools.apply_patch("x"); await tools.update_plan({plan})'
+    script.user("go")
+    script.respond([{"type": "custom_tool_call", "name": "exec", "input": source, "call_id": "c"}])
+    assert "- [pending] One" in run_json("handoff", script.write())["text"]
 
 
 def test_a_damaged_log_is_handed_over_and_says_so(tmp_path):

@@ -10,7 +10,8 @@ import pytest
 from fold_engine.audit.upgrade import Upgrade, upgrade_checks, upgrade_header_check
 from tests.support import reference
 from tests.support.commands import corpus_cases
-from tests.support.script import Script, busy_session, rare_session, text, usage, write_rows
+from tests.support.rare import rare_session
+from tests.support.script import Script, busy_session, text, usage, write_rows
 from tests.support.upgrading import Oracle, first_fault, mutant, renumber, scripted_logs, verdicts
 
 HEALTHY = scripted_logs()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from attrs import Factory, evolve, frozen
 
@@ -219,7 +219,7 @@ class _Planner:
         return path, staged, done.losses
 
     def _stage(self) -> BinaryIO:
-        return self._stack.enter_context(tempfile.TemporaryFile())
+        return cast(BinaryIO, self._stack.enter_context(tempfile.TemporaryFile()))
 
 
 def _left_out(all_losses: list[Losses], has_forks: bool) -> list[SetAside]:

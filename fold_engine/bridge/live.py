@@ -14,9 +14,10 @@ from fold_engine.bridge.wire import Host
 from fold_engine.clock import now_ms
 from fold_engine.cost.prices import PriceTable
 from fold_engine.errors import Refused
-from fold_engine.formats.dsh.decode import decode, messages_among, usage_of
+from fold_engine.formats.dsh.decode import decode, messages_among
 from fold_engine.formats.dsh.format import RULES
 from fold_engine.formats.dsh.header import NEWEST_FORMAT
+from fold_engine.formats.dsh.lenient import usage_of
 from fold_engine.formats.homes import dsh_home
 from fold_engine.policies.compact import Failures
 from fold_engine.policies.handoff import Reply, Turn

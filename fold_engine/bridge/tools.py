@@ -1,17 +1,15 @@
 """The model's tools, defined once for the live bridge and for MCP. Every answer is bounded."""
 
-import re
 from collections.abc import Callable, Iterable
-from itertools import accumulate, islice
+from itertools import islice
 from pathlib import Path
-from sys import maxsize
 from typing import Any
 
 from attrs import frozen
 
 from fold_engine.errors import FoldEngineError
 from fold_engine.recall import journal
-from fold_engine.recall.original import Page, original_page
+from fold_engine.recall.original import original_page
 from fold_engine.recall.scopes import one_log
 from fold_engine.recall.search import Hit, Scope, grep, search
 from fold_engine.runtime.replay import replay_log
@@ -116,23 +114,11 @@ def _recall(given: Arguments, scope: Scope, _: Settings) -> str:
 
 
 def _original(log: Path, seq: int, line: int, mask: Callable[[str], str] | None) -> str:
-    if mask:
-        page = _masked_page(original_page(log, seq, 1, maxsize), line, mask)
-    else:
-        page = original_page(log, seq, line, _PAGE_LINES, _PAGE_CHARS)
+    page = original_page(log, seq, line, _PAGE_LINES, _PAGE_CHARS, mask or str)
     size = f"#{page.seq} has {page.total_lines} lines."
     if page.next_line:
         return f"{page.text}\n[{size} For more, pass line {page.next_line}.]"
     return page.text or f"[{size}]"
-
-
-def _masked_page(whole: Page, line: int, mask: Callable[[str], str]) -> Page:
-    """Masked before it is cut, since a secret may lie across two pages."""
-    lines = re.findall(r"[^\n]{0,2000}\n|[^\n]{1,2000}", mask(whole.text))
-    wanted = lines[line - 1 : line - 1 + _PAGE_LINES]
-    count = sum(size <= _PAGE_CHARS for size in accumulate(map(len, wanted)))
-    following = line + count if line + count <= len(lines) else None
-    return Page(whole.seq, "".join(wanted[:count]), line, len(lines), following)
 
 
 def _grep(given: Arguments, scope: Scope, _: Settings) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect
+from collections.abc import Callable
 from itertools import accumulate
 from pathlib import Path
 from sys import maxsize
@@ -33,9 +34,14 @@ class Page:
 
 
 def original_page(
-    path: Path, seq: int, first_line: int = 1, lines: int = PAGE_LINES, max_chars: int = maxsize
+    path: Path,
+    seq: int,
+    first_line: int = 1,
+    lines: int = PAGE_LINES,
+    max_chars: int = maxsize,
+    mask: Callable[[str], str] = str,
 ) -> Page:
-    """The seq of a stub gives its original."""
+    """The seq of a stub gives its original. It is masked whole: a secret may span two pages."""
     replay = replay_or_salvage(path, ())
     messages = source_of(replay).messages
     if not (message := messages([seq]).get(seq)):
@@ -49,9 +55,9 @@ def original_page(
         and (named := original_named_in(message.body.text))
     ):
         original = _log_of(named[1], path, replay.header)
-        return original_page(original, named[0], first_line, lines, max_chars)
+        return original_page(original, named[0], first_line, lines, max_chars, mask)
     parts = re.findall(
-        rf"[^\n]{{0,{_LONGEST_LINE}}}\n|[^\n]{{1,{_LONGEST_LINE}}}", message.body.readable
+        rf"[^\n]{{0,{_LONGEST_LINE}}}\n|[^\n]{{1,{_LONGEST_LINE}}}", mask(message.body.readable)
     )
     wanted = parts[first_line - 1 : first_line - 1 + lines]
     count = max(1, bisect(list(accumulate(map(len, wanted))), max_chars))
@@ -66,9 +72,15 @@ def original_page(
 
 
 def _log_of(session: str, copy: Path, own: Header) -> Path:
-    """Only an older session, so that no two stubs lead to each other."""
-    for log in (*possible_subagents(copy, own), *copy.absolute().parent.glob("*.jsonl*")):
-        header = read_header(log) if session[:_ID_CHARS] in log.name else None
-        if header and header.id == session and header.created_at < own.created_at:
-            return log
+    """Only one that the copy comes from, since any tool can print what looks like a stub."""
+    near = {*possible_subagents(copy, own), *copy.absolute().parent.glob("*.jsonl*")}
+    while parent := own.parent:
+        named = ((log, read_header(log)) for log in near if parent[:_ID_CHARS] in log.name)
+        found = next(((log, h) for log, h in named if h and h.id == parent), None)
+        if not found:
+            break
+        if parent == session:
+            return found[0]
+        near.remove(found[0])
+        own = found[1]
     raise FoldEngineError(note("original-deleted", session=session))

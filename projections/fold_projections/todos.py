@@ -12,6 +12,7 @@ from fold_projections.core.values import record
 from fold_projections.secrets import masked
 
 _MOST_ITEMS, _ITEM_CHARS = 100, 300
+_TOOLS = ("todowrite", "updateplan", "taskcreate", "taskupdate")
 _CLOSED = ("completed", "deleted", "cancelled")
 # A plan may stand in a script, where it is not JSON.
 _PLAN_STEP = re.compile(
@@ -42,9 +43,10 @@ def init(header: Header, settings: None) -> Todos:
 def apply(state: Todos, event: Event) -> Todos:
     assert isinstance(event, ToolCall | NestedCall)
     name = event.name.lower().replace("_", "")
-    if event.surface.copying or name not in ("todowrite", "updateplan", "taskcreate", "taskupdate"):
+    parsed = loads_or_none(event.arguments.encode(errors="replace")) if name in _TOOLS else None
+    is_scripted = event.arguments[:1] != "{" and "tools.update_plan(" in event.arguments
+    if event.surface.copying or not (name in _TOOLS or is_scripted):
         return state
-    parsed = loads_or_none(event.arguments.encode(errors="replace"))
     given: Json = parsed if type(parsed) is dict else {}
     if name == "taskcreate":
         task = {str(state.created + 1): _todo(given.get("subject"), "pending")}

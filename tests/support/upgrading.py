@@ -22,7 +22,8 @@ from fold_engine.formats.dsh.header import header_of
 from tests.support import reference
 from tests.support.host import NO_COMPACTION, Host, HostRefused, wait_until
 from tests.support.mutants import places
-from tests.support.script import busy_session, earliest_rows, rare_session, text, write_rows
+from tests.support.rare import earliest_rows, rare_session
+from tests.support.script import busy_session, text, write_rows
 
 _VALUES = [None, 0, 1, 2, 7, -1, 1.5, "", "other", True, False, [], {}]
 _KEYS = "extra origin summary form text id name usage error stream ignorable inherited surfaceOp"

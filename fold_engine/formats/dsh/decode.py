@@ -9,6 +9,14 @@ from contextlib import suppress
 from typing import Any
 from zlib import crc32
 
+from fold_engine.formats.dsh.lenient import (
+    as_count,
+    as_object,
+    as_text,
+    failure_in,
+    streamed_usage,
+    usage_of,
+)
 from fold_engine.formats.dsh.messages import (
     LOGGED,
     blocks_of,
@@ -36,7 +44,6 @@ from fold_projections.tools import command_of
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 
 _HUMAN_SOURCES = ("user", "im", "user-question-reply")
-_MAX_COUNT = 2**53 - 1  # As far as JavaScript counts.
 
 # Takes the record, and what the event's `raw` should give: the record, or its unparsed line.
 Decoder = Callable[[Json, Json | bytes], e.Event]
@@ -57,7 +64,7 @@ def _message(row: Json, raw: Json | bytes) -> e.Event:
     message = message_of(row)
     blocks, source = message["content"], message.get("source") or {}
     tokens, chars, preview, images = _measure(blocks)
-    name = _text(source.get("plugin")) or _text(source.get("kind"))
+    name = as_text(source.get("plugin")) or as_text(source.get("kind"))
     category: Category = "injected"
     if row["type"] == "system/message":
         category, tokens = "system", system_tokens(blocks)
@@ -71,7 +78,7 @@ def _message(row: Json, raw: Json | bytes) -> e.Event:
     return e.Message(
         row["type"], row["seq"], row["time"], raw, copy.category if copy else category,
         tokens, chars, preview, images, _span(row["surfaceOp"]), copy, name,
-        compaction=_text(source.get("compactionId")), content=LOGGED,
+        compaction=as_text(source.get("compactionId")), content=LOGGED,
     )  # fmt: skip
 
 
@@ -102,9 +109,9 @@ def _answer(row: Json, raw: Json | bytes) -> e.Event:
     return e.Answer(
         "assistant/message", row["seq"], row["time"], raw, "assistant",
         tokens + asking, chars, preview[:PREVIEW_CHARS], images, _span(row["surfaceOp"]),
-        _copy(message), None, _count(data.get("turn")), _count(data.get("step")),
-        _text((message.get("source") or {}).get("model")),
-        usage_of(data.get("usage")) or _streamed_usage(data), calls, content=LOGGED,
+        _copy(message), None, as_count(data.get("turn")), as_count(data.get("step")),
+        as_text((message.get("source") or {}).get("model")),
+        usage_of(data.get("usage")) or streamed_usage(data), calls, content=LOGGED,
         reasoning_tokens=reasoning, call_tokens=asking,
     )  # fmt: skip
 
@@ -139,9 +146,9 @@ def _tool_call(row: Json, raw: Json | bytes) -> e.Event:
 
 
 def _nested_call(row: Json, raw: Json | bytes) -> e.Event:
-    data = _object(row["data"])
+    data = as_object(row["data"])
     content = data.get("content")
-    blocks = map(_object, content if type(content) is list else ())
+    blocks = map(as_object, content if type(content) is list else ())
     said = "\n".join(str(block.get("text", "")) for block in blocks)
     call = (str(data.get("name")), dumps(data.get("arguments")).decode())
     return e.NestedCall(
@@ -150,7 +157,7 @@ def _nested_call(row: Json, raw: Json | bytes) -> e.Event:
 
 
 def _approval(row: Json, raw: Json | bytes) -> e.Event:
-    data = _object(row["data"])
+    data = as_object(row["data"])
     granted = data["outcome"] == "allowed-once" if "outcome" in data else None
     return e.Approval(
         row["type"],
@@ -158,32 +165,32 @@ def _approval(row: Json, raw: Json | bytes) -> e.Event:
         row["time"],
         raw,
         str(data.get("id")),
-        _text(data.get("callId")),
+        as_text(data.get("callId")),
         granted,
     )
 
 
 def _attempt(row: Json, raw: Json | bytes) -> e.Event:
     data = row["data"]
-    streamed = _streamed_usage(data), first_token_in(data.get("stream", ()))
+    streamed = streamed_usage(data), first_token_in(data.get("stream", ()))
     return e.Attempt(row["type"], row["seq"], row["time"], raw, *_step(data), *streamed)
 
 
 def _retry(row: Json, raw: Json | bytes) -> e.Event:
-    data = _object(row["data"])
-    number = _count(data.get("retry"))
-    return e.Retry(row["type"], row["seq"], row["time"], raw, number, _failure(data))
+    data = as_object(row["data"])
+    number = as_count(data.get("retry"))
+    return e.Retry(row["type"], row["seq"], row["time"], raw, number, failure_in(data))
 
 
 def _subagent(row: Json, raw: Json | bytes) -> e.Event:
-    data = _object(row["data"])
+    data = as_object(row["data"])
     child, label = str(data.get("childId", "")), str(data.get("label", ""))
     return e.SubagentStart(row["type"], row["seq"], row["time"], raw, child, label)
 
 
 def _step_edge(row: Json, raw: Json | bytes) -> e.Event:
     kind = e.StepStart if row["type"] == "step/start" else e.StepEnd
-    return kind(row["type"], row["seq"], row["time"], raw, *_step(_object(row["data"])))
+    return kind(row["type"], row["seq"], row["time"], raw, *_step(as_object(row["data"])))
 
 
 def _chunk(row: Json, raw: Json | bytes) -> e.Event:
@@ -198,15 +205,17 @@ def _chunk(row: Json, raw: Json | bytes) -> e.Event:
 
 
 def _turn_start(row: Json, raw: Json | bytes) -> e.Event:
-    return e.TurnStart("turn/start", row["seq"], row["time"], raw, _count(row["data"].get("turn")))
+    return e.TurnStart(
+        "turn/start", row["seq"], row["time"], raw, as_count(row["data"].get("turn"))
+    )
 
 
 def _turn_end(row: Json, raw: Json | bytes) -> e.Event:
     data = row["data"]
     reason = data.get("reason")
     kind = str(reason.get("kind") if isinstance(reason, dict) else reason)
-    turn = _count(data.get("turn"))
-    return e.TurnEnd("turn/end", row["seq"], row["time"], raw, turn, kind, _failure(reason))
+    turn = as_count(data.get("turn"))
+    return e.TurnEnd("turn/end", row["seq"], row["time"], raw, turn, kind, failure_in(reason))
 
 
 def _request_header(row: Json, raw: Json | bytes) -> e.Event:
@@ -216,9 +225,9 @@ def _request_header(row: Json, raw: Json | bytes) -> e.Event:
     tools = header.get("tools") or []
     return e.RequestHeader(
         row["type"], row["seq"], row["time"], raw,
-        provider=_text(config.get("provider")),
-        model=_text(config.get("model")),
-        max_tokens=_count(config.get("maxTokens")) or None,
+        provider=as_text(config.get("provider")),
+        model=as_text(config.get("model")),
+        max_tokens=as_count(config.get("maxTokens")) or None,
         system_tokens=text_tokens(system) if system else 0,
         tools_tokens=json_tokens(tools) if tools else 0,
         tool_count=len(tools),
@@ -228,7 +237,7 @@ def _request_header(row: Json, raw: Json | bytes) -> e.Event:
 
 
 def _request_context(row: Json, raw: Json | bytes) -> e.Event:
-    window = _count(row["data"].get("contextWindow")) or None
+    window = as_count(row["data"].get("contextWindow")) or None
     return e.RequestContext(row["type"], row["seq"], row["time"], raw, window)
 
 
@@ -243,17 +252,17 @@ def _summary(row: Json, raw: Json | bytes) -> e.Event:
     return e.Summary(
         row["type"], row["seq"], row["time"], raw,
         id=_compaction_id(row),
-        claimed_tokens=_count(data.get("shadowedTokenCount")),
+        claimed_tokens=as_count(data.get("shadowedTokenCount")),
         preview=text_of(data["summary"])[:PREVIEW_CHARS],
-        model=_text(data.get("model")),
+        model=as_text(data.get("model")),
         called_model=bool(usage or data.get("llmStreamCall")),
         usage=usage,
-        provider=_text(data.get("provider")),
+        provider=as_text(data.get("provider")),
     )  # fmt: skip
 
 
 def _compaction_end(row: Json, raw: Json | bytes) -> e.Event:
-    error = _text(row["data"].get("error"))
+    error = as_text(row["data"].get("error"))
     return e.CompactionEnd(row["type"], row["seq"], row["time"], raw, _compaction_id(row), error)
 
 
@@ -273,7 +282,7 @@ def _unmetered_call(row: Json, raw: Json | bytes) -> e.Event:
 
 
 def _folder_change(row: Json, raw: Json | bytes) -> e.Event:
-    if cwd := _text(_object(row["data"]).get("cwd")):
+    if cwd := as_text(as_object(row["data"]).get("cwd")):
         return e.FolderChange(row["type"], row["seq"], row["time"], raw, cwd)
     return untyped(row, raw)
 
@@ -303,57 +312,12 @@ def _copy(message: Json) -> e.Copy | None:
     return read_copy(name) if type(name) is str and name.startswith(COPY_PREFIX) else None
 
 
-def usage_of(usage: Any) -> e.Usage | None:
-    """None if it cannot be read, since the host goes on without it too."""
-    try:
-        uncached, output = usage["inputTokens"], usage["outputTokens"]
-    except (TypeError, KeyError):
-        return None
-    read = usage.get("cacheReadTokens", 0)
-    written = usage.get("cacheWriteTokens", 0)
-    if not type(uncached) is type(read) is type(written) is type(output) is int:
-        return None
-    is_countable = 0 <= uncached | read | written | output <= _MAX_COUNT
-    return e.Usage(uncached, read, written, output) if is_countable else None
-
-
-def _streamed_usage(data: Json) -> e.Usage | None:
-    for item in reversed(data.get("stream", ())):
-        match item:
-            case {"type": "chunk", "chunk": {"type": "usage", "usage": usage}}:
-                return usage_of(usage)
-    return None
-
-
 def _compaction_id(row: Json) -> str:
     return str(row["data"].get("compactionId", row["seq"]))  # Very early logs have no ids.
 
 
 def _step(data: Json) -> tuple[int, int]:
-    return _count(data.get("turn")), _count(data.get("step"))
-
-
-def _failure(holder: object) -> str:
-    match holder:
-        case (
-            {"failure": {"message": text}}
-            | {"error": {"message": text}}
-            | {"reason": {"kind": text}}
-        ):
-            return str(text)
-    return ""
-
-
-def _object(value: object) -> Json:
-    return value if type(value) is dict else {}
-
-
-def _count(value: object) -> int:
-    return value if type(value) is int and abs(value) <= _MAX_COUNT else 0
-
-
-def _text(value: object) -> str | None:
-    return value if type(value) is str else None
+    return as_count(data.get("turn")), as_count(data.get("step"))
 
 
 # For each logged type: its decoder, and the event classes that it can give.

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from fold_engine.files import replacing
 from fold_engine.formats.synth.conversation import Recipe, Shape, frames
+from fold_engine.formats.synth.home import growing, write_home
 
-__all__ = ["Recipe", "Shape", "frames", "temporary_log", "write_log"]
+__all__ = ["Recipe", "Shape", "frames", "growing", "temporary_log", "write_home", "write_log"]
 
 
 def write_log(path: Path, recipe: Recipe) -> Path:

@@ -1,0 +1,52 @@
+"""Fields that the host goes on without. One of an unexpected kind counts as absent."""
+
+from typing import Any
+
+from fold_projections.core import events as e
+from fold_projections.core.jsontext import Json
+
+_MAX_COUNT = 2**53 - 1  # As far as JavaScript counts.
+
+
+def usage_of(usage: Any) -> e.Usage | None:
+    try:
+        uncached, output = usage["inputTokens"], usage["outputTokens"]
+    except (TypeError, KeyError):
+        return None
+    read = usage.get("cacheReadTokens", 0)
+    written = usage.get("cacheWriteTokens", 0)
+    if not type(uncached) is type(read) is type(written) is type(output) is int:
+        return None
+    is_countable = 0 <= uncached | read | written | output <= _MAX_COUNT
+    return e.Usage(uncached, read, written, output) if is_countable else None
+
+
+def streamed_usage(data: Json) -> e.Usage | None:
+    for item in reversed(data.get("stream", ())):
+        match item:
+            case {"type": "chunk", "chunk": {"type": "usage", "usage": usage}}:
+                return usage_of(usage)
+    return None
+
+
+def failure_in(holder: object) -> str:
+    match holder:
+        case (
+            {"failure": {"message": text}}
+            | {"error": {"message": text}}
+            | {"reason": {"kind": text}}
+        ):
+            return str(text)
+    return ""
+
+
+def as_object(value: object) -> Json:
+    return value if type(value) is dict else {}
+
+
+def as_count(value: object) -> int:
+    return value if type(value) is int and abs(value) <= _MAX_COUNT else 0
+
+
+def as_text(value: object) -> str | None:
+    return value if type(value) is str else None
