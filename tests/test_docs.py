@@ -89,7 +89,7 @@ def test_the_examples_run(page):
 @pytest.mark.usefixtures("_a_users_machine")
 def test_the_guides_projection_counts_every_result():
     done = run_process("replay", "latest", "--projection", "tool_sizes:TOOL_SIZES", "--json")
-    run("export", "-o", "tables")
+    run("export", "--agent", "dsh", "-o", "tables")
 
     calls = map(json.loads, Path("tables/tool_calls.jsonl").read_text("utf-8").splitlines())
     counted = json.loads(done.stdout)["views"]["tool_sizes"]["tokens"]

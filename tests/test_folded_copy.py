@@ -10,6 +10,7 @@ import pytest
 from fold_engine.formats.discovery import find_log
 from tests.support.agents.copy_scenarios import resumed_copies
 from tests.support.agents.rig import homes, isolated
+from tests.support.agents.scenarios import SECRET
 from tests.support.agents.scripts import Claude, Codex, busy_claude, busy_codex
 from tests.support.commands import corpus_cases, run, run_json
 from tests.support.script import busy_session
@@ -119,3 +120,12 @@ def test_the_same_on_real_logs(log, tmp_path):
     (own := tmp_path / log.name).write_bytes(log.read_bytes())
     if not run_json("sessions", own)["sessions"][0]["subagent"]:
         assert_only_the_stubs_differ(own, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["token ", "DB_PASSWORD="])
+@pytest.mark.parametrize("gap", range(36, 84, 4))
+def test_a_stub_keeps_no_part_of_a_secret_that_masking_would_miss(name, gap):
+    script, secret = Claude(), SECRET if name == "token " else SECRET[4:]
+    script.turn("go", f"{LONG}{name}{secret}\n{'.' * gap}")
+    copy = run_json("fold", script.write(), "--copy", "--apply")["copy"]["id"]
+    assert secret[-4:] not in run_json("handoff", copy)["text"]

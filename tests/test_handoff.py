@@ -89,17 +89,22 @@ def test_what_the_user_dropped_is_not_an_instruction_until_it_is_put_back(tmp_pa
     for event in script.events[-4:]:
         event["data"].get("source", event["data"])["compactionId"] = "fold-engine-truncate-1"
     log = script.write(tmp_path)
-    assert "an old wish" not in run_json("handoff", log)["text"].partition("\n")[2]
+    text = run_json("handoff", log)["text"].partition("\n")[2]
+    assert ("an old wish" in text, "Left out: 1 earlier prompt that" in text) == (False, True)
     run("rewind", log, "--apply")
     assert "> an old wish" in run_json("handoff", log)["text"]
 
 
-def test_what_was_typed_during_a_turn_is_an_instruction():
+def test_what_was_typed_during_a_turn_is_an_instruction_and_a_local_command_is_not():
     script = Claude()
     script.turn("start", "output")
     script.append({"type": "queue-operation", "operation": "enqueue", "content": "and use tabs"})
     script.turn("go on")
-    assert "typed during a turn:\n> and use tabs" in run_json("handoff", script.write())["text"]
+    script.user("<command-name>/clear</command-name>\n<command-args></command-args>")
+    text = run_json("handoff", log := script.write())["text"]
+    seq = re.search(r"#(\d+), typed during a turn:\n> and use tabs", text)[1]
+    assert run("recall", "--seq", seq, "--in", log).stdout.strip() == "and use tabs"
+    assert re.search(r"latest request\n\n#\d+, prompt:\n> go on", text)
 
 
 @pytest.mark.parametrize("build", [busy_claude, busy_codex])

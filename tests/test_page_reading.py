@@ -197,6 +197,11 @@ def test_back_finds_the_conversation_as_it_was_left(page, tmp_path):
         page.go_back()
         expect(reading).to_be_visible()
         assert top_of(reading) == before
+        page.evaluate("location.hash += '/400'")
+        expect(page.locator(".marked")).to_be_in_viewport()
+        page.go_back()
+        expect(page.locator(".marked")).to_have_count(0)
+        assert top_of(reading) == before
 
 
 def test_a_long_session_scrolls_through_a_bounded_stretch(page, tmp_path):
@@ -213,6 +218,22 @@ def test_a_long_session_scrolls_through_a_bounded_stretch(page, tmp_path):
         press(page, "Latest")
         misses(page, "Later:")
         expect(page.locator(".entry").last).to_be_in_viewport()
+
+
+def test_open_edits_leave_with_the_rest_of_their_stretch(page, tmp_path):
+    script, edit = Script(), {"file_path": "a", "old_string": "x", "new_string": "y"}
+    for number in range(120):
+        with script.turn(f"prompt {number}"):
+            script.step(results=["ok"], tool="edit", arguments=edit)
+            script.step()
+    with Server.of(script.write(tmp_path)) as server:
+        visit(page, server, f"{ONE}/conversation")
+        later = page.locator("button.wide").last
+        sees(page, "Later:")
+        while (left := later.text_content()) != "Later: 0 more":
+            page.evaluate("scrollTo(0, document.body.scrollHeight)")
+            expect(later).not_to_have_text(left)
+        expect(page.locator(".entry")).to_have_count(400)
 
 
 def test_a_search_hit_is_marked_in_the_call_and_on_the_line_that_hold_it(page, tmp_path):

@@ -188,3 +188,11 @@ def test_a_repair_gives_the_conversation_no_name_in_the_temporary_folder(tmp_pat
     monkeypatch.setattr("os.fsync", lambda _: seen.extend(tmp_path.iterdir()))
     assert run_json("repair", "--apply")["sessions"][0]["repaired"]
     assert seen == []
+
+
+def test_one_wrong_source_does_not_change_a_logs_format(oracle, tmp_path):
+    script = Script(3)
+    script.chat("go", "alpha")
+    script.events[script.seqs[0]]["data"]["message"]["source"] = {"kind": "compact-checkpoint"}
+    run("repair", log := script.write(tmp_path), "--apply")
+    assert (reference.read_rows(log)[0]["version"], oracle.refusal(log)) == (3, None)

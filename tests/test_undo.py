@@ -6,8 +6,10 @@ import pytest
 
 from fold_engine.actions import progress, session_file
 from fold_engine.actions.bridge_status import recent_warnings
+from fold_engine.actions.offline import open_closed_log
 from fold_engine.actions.planning import Request
 from fold_engine.clock import now_ms
+from fold_engine.policies import compact
 from fold_engine.settings import load_settings
 from tests.support.bridged import Bridged
 from tests.support.commands import run, run_json
@@ -114,3 +116,39 @@ def test_a_span_too_small_for_a_handoff_is_refused_in_the_preview(tmp_path):
         "would save nothing" in run("compact", script.write(tmp_path), "--keep", 0, code=1).stderr
     )
     assert "has been folded" in run("unfold", busy_session().write(tmp_path), "all").stdout
+
+
+def test_an_undo_that_waits_or_has_run_is_not_overridden_unseen(live):
+    run("config", "set", "compact.keep_ratio", 0)
+    session = live.session()
+    live.turn(session, "first", bash(lines_of("alpha", 200)))
+    live.command(session, "/truncate now")
+    live.turn(session, "second", bash(lines_of("beta", 200)))
+    live.command(session, "/truncate undo")
+    for command in ("/truncate undo", "/handoff"):
+        assert "An undo is waiting" in live.command(session, command)
+    assert "alpha line 100 " in sent(live, session, "third")
+
+
+def test_an_undo_warns_of_an_overfull_window_and_is_not_handed_off_again(tmp_path):
+    script = Script(window=40_000)
+    script.chat("go", "alpha " * 20_000)
+    script.compact()
+    script.chat("more", "beta " * 20_000)
+    log = script.write(tmp_path)
+    for key, value in {
+        "auto": "true",
+        "ratio": 0.5,
+        "max_tokens": 500,
+        "headroom_tokens": 0,
+    }.items():
+        run("config", "set", f"compact.{key}", value)
+
+    def is_due():
+        return compact.is_due(
+            open_closed_log(log, load_settings()).session.situation, compact.Failures()
+        )
+
+    assert is_due()
+    assert "overfill the window of 40,000" in run("rewind", log, "--apply").stdout
+    assert not is_due()

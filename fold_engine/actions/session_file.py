@@ -9,7 +9,7 @@ from attrs import Factory, evolve, frozen
 
 from fold_engine.actions.planning import Request
 from fold_engine.clock import now_ms
-from fold_engine.errors import FoldEngineError
+from fold_engine.errors import FoldEngineError, Refused
 from fold_engine.files import read_text, replacing, require_format
 from fold_engine.locks import locked
 from fold_engine.places import data_home
@@ -130,6 +130,16 @@ def drop(session: str, actions: Sequence[str]) -> list[Request]:
                 dequeue(session, item.request)
         return [request for request in stored.waiting(now_ms()) if request.action in actions]
     return []
+
+
+def is_undo_waiting(session: str) -> bool:
+    return any(request.action == "rewind" for request in load(session).waiting(now_ms()))
+
+
+def require_no_undo_waiting(session: str) -> None:
+    """Another cut would take its place unseen."""
+    if is_undo_waiting(session):
+        raise Refused(note("undo-waiting"))
 
 
 def drop_cuts(session: str) -> None:

@@ -17,7 +17,7 @@ from fold_engine.errors import FoldEngineError
 from fold_engine.formats.dsh.layout import log_in_home
 from fold_engine.formats.homes import dsh_home
 from fold_engine.policies import compact
-from fold_engine.policies.rewind import latest_cut
+from fold_engine.policies.rewind import latest_cut, overflow_after
 from fold_engine.reports.advice.report import findings_of
 from fold_engine.reports.savings import saving_in_words
 from fold_engine.settings.file import save_settings
@@ -87,9 +87,11 @@ def _undo(live: Live) -> str:
         return str(note("cut-cancelled"))
     cut = latest_cut(live.situation.surface)
     request = Request("rewind", cut.origin if cut else None)
-    live.rewind(request, live.situation)  # Refuses now what would be refused then.
+    session_file.require_no_undo_waiting(live.id)
+    changes = live.rewind(request, live.situation)  # Refuses now what would be refused then.
     session_file.enqueue(live.id, request, live.settings)
-    return str(note("queued-rewind"))
+    warning = overflow_after(changes, live.situation.surface)
+    return "\n".join(map(str, filter(None, (warning, note("queued-rewind")))))
 
 
 def _fold(live: Live, typed: str) -> str:
@@ -150,6 +152,7 @@ def _handoff(live: Live, typed: str) -> str:
     if typed:
         raise FoldEngineError(note("command-usage", usage="/handoff [undo | cancel]"))
     require_none_running(live.id)
+    session_file.require_no_undo_waiting(live.id)
     if not (span := span_worth_a_call(live.situation)):
         return str(note("nothing-to-hand-off"))
     session_file.enqueue(live.id, Request("compact"), live.settings)

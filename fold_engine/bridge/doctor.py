@@ -80,6 +80,8 @@ def examine(home: Path) -> Iterator[Check]:
 def _installation(home: Path) -> tuple[Verdict, str]:
     rows = {path: row for path in patch_files(home) if (row := our_row(read_text(path) or ""))}
     if not rows:
+        if not home.is_dir():
+            return "ok", f"there is no DSH home at {home}, and so no plugin for DSH"
         return "warning", f"not installed in {home}; run `fold-engine install`"
     if len(rows) > 1 and home in {path.parent for path in rows}:
         return "error", "installed for the home and for a profile; uninstall, then install once"

@@ -37,7 +37,7 @@ def step(live: Live, params: Json) -> list[Json]:
     idle_cut = truncate.IdleCut()
     with _on_its_own():
         stored = session_file.load(live.id)
-        idle_cut = idle_cut if _asked_for(live, "rewind") else stored.idle_cut
+        idle_cut = idle_cut if session_file.is_undo_waiting(live.id) else stored.idle_cut
         _queued(live, stored)
     if live.is_managed:
         own = chosen_policies(live.settings, _logger.warning)
@@ -139,6 +139,7 @@ def _is_handoff_due(live: Live) -> bool:
     is_ours = live.is_managed and not live.mirror.header.subagent
     with suppress(Refused):  # Too little lies before the kept tail, which is no failure.
         is_due = is_ours and compact.is_due(live.situation, live.mirror.failures)
+        is_due = is_due and not session_file.is_undo_waiting(live.id)
         return is_due and bool(span_worth_a_call(live.situation))
     return False
 

@@ -92,7 +92,7 @@ def repair(
     else:
         from fold_engine.cli.render.repair import show_repairs
 
-        show_repairs(outcomes, undo=undo)
+        show_repairs(outcomes, paths, undo=undo)
     sys.exit(1 if any(outcome.error and not outcome.opens_now for outcome in outcomes) else 0)
 
 

@@ -22,14 +22,15 @@ from fold_engine.cli.output import print_json, say, tell
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import read_text
 from fold_engine.formats import require_dsh
-from fold_engine.formats.discovery import find_log
-from fold_engine.formats.homes import ONLY_DSH, Agents
+from fold_engine.formats.discovery import find_log, write_times
+from fold_engine.formats.homes import Agents
 from fold_engine.formats.walk import EVERY_AGENT
 from fold_engine.policies import compact as compact_policy
 from fold_engine.policies.fold import unfolded
 from fold_engine.policies.handoff import Reply, missing_sections
 from fold_engine.policies.intents import Change
 from fold_engine.policies.policy import PolicyRunner, load_policy
+from fold_engine.policies.rewind import overflow_after
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.replay import replay_log
 from fold_engine.settings import Settings, load_settings
@@ -64,8 +65,8 @@ def fold(
     if copy:
         from fold_engine.cli.folded_copy import fold_into_a_copy
 
-        others = [agent for agent in agents if agent != DSH] if session == "latest" else agents
-        path = find_log(session, others or [agent for agent in EVERY_AGENT if agent != DSH])
+        others = [agent for agent in agents if agent != DSH and session == "latest"]
+        path = find_log(session, others if others and write_times(others) else agents)
         return fold_into_a_copy(path, request, apply=apply, as_json=as_json)
     log = open_closed_log(_log_to_change(session, agents), load_settings())
     situation = log.session.situation
@@ -176,12 +177,14 @@ def compact(
 def rewind(session: str, apply: bool, as_json: bool) -> None:
     """Undo the latest compaction or truncation, and keep what came after."""
     log = open_closed_log(_log_to_change(session), load_settings())
-    _carry_out(log, log.rewind(), apply, as_json)
+    changes = log.rewind()
+    warning = overflow_after(changes, log.session.situation.surface)
+    _carry_out(log, changes, apply, as_json, [str(warning)] if warning else [])
 
 
 def _log_to_change(session: str, agents: Agents = EVERY_AGENT) -> Path:
-    """`latest` is DSH's. Another agent's id is found too, so that the refusal can say why."""
-    return find_log(session, ONLY_DSH if session == "latest" and DSH in agents else agents)
+    """`latest` is DSH's, if it has any. Another's is found too, so that the refusal can say why."""
+    return find_log(session, agents)
 
 
 def _read_summary(path: Path, settings: Settings) -> str:

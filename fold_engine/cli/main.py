@@ -69,7 +69,7 @@ class _Root(click.Group):
             names = " ".join(modules.values()).split()
             commands = [(name, self.get_command(ctx, name)) for name in names]
             with formatter.section(heading):
-                formatter.write_dl([(n, c.get_short_help_str(70)) for n, c in commands if c])
+                formatter.write_dl([(n, c.get_short_help_str(120)) for n, c in commands if c])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["typed"] = list(args)

@@ -24,7 +24,7 @@ from fold_projections.ledger import LEDGER
 
 @click.command()
 @click.argument("query", nargs=-1)
-@click.option("--in", "where", metavar="PATH", help="A session, a project's folder, or a DSH home.")
+@click.option("--in", "where", metavar="PATH", help="A session, a project's folder, or a home.")
 @click.option("--all", "everything", is_flag=True, help="Also search what is still in the context.")
 @click.option("--grep", "needle", metavar="TEXT", help="List the lines that hold this plain text.")
 @click.option("--seq", type=int, help="Print this original, from the newest session in PATH.")

@@ -25,7 +25,7 @@ from fold_engine.clock import now_ms
 from fold_engine.dashboard.web import body_of, hub_of, json_route, latest, session_of
 from fold_engine.errors import FoldEngineError, Held, Refused
 from fold_engine.formats.homes import home_of
-from fold_engine.policies.rewind import latest_cut
+from fold_engine.policies.rewind import latest_cut, overflow_after
 from fold_engine.policies.truncate import cut_now
 from fold_engine.runtime.codec import to_json
 from fold_engine.text import digest
@@ -116,6 +116,9 @@ async def act(request: WebRequest) -> Json:
 
 def _act(log: ClosedLog, asked: Asked, is_hosted: bool) -> Json:
     session, request = log.session, _request(log, asked)
+    warning = None
+    if asked.action in (*session_file.CUTS, "rewind"):
+        session_file.require_no_undo_waiting(session.header.id)
     if asked.action == "compact":
         effect, outcome = preview_effect(session), "started"
         confirm = partial(_start_handoff, log, is_hosted)
@@ -123,6 +126,7 @@ def _act(log: ClosedLog, asked: Asked, is_hosted: bool) -> Json:
         is_undo = asked.action == "rewind"
         proposal = session.propose(log.rewind() if is_undo else decide(request, session.situation))
         effect, confirm, outcome = session.effect(proposal), partial(log.apply, proposal), "applied"
+        warning = overflow_after(proposal.plan.changes, session.situation.surface)
     mark = digest(repr(effect.changes))
     if not (asked.apply and effect.changes and asked.previewed in (None, mark)):
         outcome = "preview"
@@ -138,6 +142,7 @@ def _act(log: ClosedLog, asked: Asked, is_hosted: bool) -> Json:
         "outcome": outcome,
         "mark": mark,
         "summary": str(summary),
+        "warning": to_json(warning),
         "consequence": str(note(f"consequence-{asked.action}")),
     }
 

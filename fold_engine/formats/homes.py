@@ -21,8 +21,10 @@ class NoHome(FoldEngineError):
     """`other` is an agent whose home does exist."""
 
     def __init__(self, agents: Agents) -> None:
-        own, path = format_named(agents[0]), homes_of(agents[0])[0]
-        super().__init__(note("no-home", path=path, agent=own.NAME, variable=own.HOME_VARIABLE))
+        path = homes_of(agents[0])[0]
+        variables = " or ".join(format_named(agent).HOME_VARIABLE for agent in agents)
+        names = " or ".join(map(name_of, agents))
+        super().__init__(note("no-home", path=path, agent=names, variable=variables))
         self.other = next((name for name in AGENTS if any(map(Path.is_dir, homes_of(name)))), None)
 
     def instead(self, command: str) -> FoldEngineError:

@@ -50,7 +50,14 @@ def is_due(situation: Situation, failures: Failures) -> bool:
         and situation.now >= failures.retry_at
         and isinstance(point, int)
         and situation.pressure >= point
+        and not _was_just_undone(situation)
     )
+
+
+def _was_just_undone(situation: Situation) -> bool:
+    """The user wants that history, so it stays until something else has compacted."""
+    undone_at, nodes = situation.activity.copied_to, situation.surface.nodes
+    return undone_at >= 0 and not any(n.category == "summary" and n.seq > undone_at for n in nodes)
 
 
 def span_to_replace(situation: Situation, keep_tokens: int | None = None) -> tuple[Node, ...]:

@@ -1,11 +1,11 @@
 """Undoing the latest compaction, by replaying what it hid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from fold_engine.errors import Refused
 from fold_engine.formats.contract import Messages
-from fold_engine.policies.intents import Rewind
-from fold_engine.wording import note
+from fold_engine.policies.intents import Change, Rewind
+from fold_engine.wording import Note, note
 from fold_projections.core.nodes import Node, Surface
 
 # The host lets none of these take the place of a span, so the replay starts before them.
@@ -16,6 +16,16 @@ def latest_cut(surface: Surface) -> Node | None:
     """One that an earlier rewind put back is a copy: its original says what it hid."""
     summaries = (node for node in surface.nodes if node.category == "summary")
     return max(summaries, key=lambda node: node.origin, default=None)
+
+
+def overflow_after(changes: Sequence[Change], surface: Surface) -> Note | None:
+    """A warning, if what an undo puts back does not fit."""
+    undone = [change for change in changes if isinstance(change, Rewind)]
+    back = sum(node.tokens for change in undone for node in change.nodes)
+    tokens = surface.gauge + back - sum(node.tokens for change in undone for node in change.span)
+    if undone and surface.route.window and tokens > surface.route.window:
+        return note("undo-overflows", tokens=tokens, window=surface.route.window)
+    return None
 
 
 def rewind(

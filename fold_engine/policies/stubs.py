@@ -6,9 +6,11 @@ from fold_engine.settings.definition import Arrival, Folding
 from fold_engine.text import one_line, size_text
 from fold_projections.core.marks import stub_mark
 from fold_projections.core.nodes import Node
+from fold_projections.secrets import find_secrets
 
 RECALL_TOOL = "fold_recall"
 
+_SECRET_CHARS, _NAME_CHARS = 3500, 60  # The longest are private keys.
 _IN_A_COPY = re.compile(r"(?m)^\[fold-engine: folded #(\d{1,15}),.* --seq \1 --in ([\w-]+)\]$")
 
 
@@ -39,7 +41,19 @@ def shortened(original: str, seq: int, spill_file: str, settings: Arrival) -> st
 
 
 def keep_ends(text: str, head: int, note: str, tail: int) -> str:
-    return f"{text[:head]}\n{note}\n{text[len(text) - tail :]}"
+    """No secret is cut in two, or off from its name: the part that stayed would not be masked."""
+    start = len(text) - tail
+    for first, last in _secrets_around(text, head):
+        head = first if first < head < last else head
+    for first, last in _secrets_around(text, start):
+        start = last if first - _NAME_CHARS < start < last else start
+    return f"{text[:head]}\n{note}\n{text[start:]}"
+
+
+def _secrets_around(text: str, place: int) -> list[tuple[int, int]]:
+    start = max(0, place - _SECRET_CHARS)
+    found = find_secrets(text[start : place + _SECRET_CHARS])
+    return [(start + secret.start, start + secret.end) for secret in found]
 
 
 def _way_back(seq: int, spill_file: str) -> str:

@@ -14,7 +14,7 @@ from fold_engine.formats.discovery import possible_subagents, read_header
 from fold_engine.policies.stubs import original_named_in
 from fold_engine.runtime.replay import replay_log, replay_or_salvage, source_of
 from fold_engine.wording import note
-from fold_projections.core.events import Header, ToolResult
+from fold_projections.core.events import Header, Message, QueuedPrompt, ToolResult
 
 PAGE_LINES = 200
 
@@ -44,7 +44,7 @@ def original_page(
     """The seq of a stub gives its original. It is masked whole: a secret may span two pages."""
     replay = replay_or_salvage(path, ())
     messages = source_of(replay).messages
-    if not (message := messages([seq]).get(seq)):
+    if not isinstance(message := source_of(replay).events([seq]).get(seq), Message | QueuedPrompt):
         raise FoldEngineError(note("not-a-message", seq=seq))
     if isinstance(message, ToolResult) and message.replaces:
         seq = replay_log(path, (), seq, tolerant=True).surface.nodes.between(seq, seq)[0].origin
@@ -56,9 +56,8 @@ def original_page(
     ):
         original = _log_of(named[1], path, replay.header)
         return original_page(original, named[0], first_line, lines, max_chars, mask)
-    parts = re.findall(
-        rf"[^\n]{{0,{_LONGEST_LINE}}}\n|[^\n]{{1,{_LONGEST_LINE}}}", mask(message.body.readable)
-    )
+    text = message.text if isinstance(message, QueuedPrompt) else message.body.readable
+    parts = re.findall(rf"[^\n]{{0,{_LONGEST_LINE}}}\n|[^\n]{{1,{_LONGEST_LINE}}}", mask(text))
     wanted = parts[first_line - 1 : first_line - 1 + lines]
     count = max(1, bisect(list(accumulate(map(len, wanted))), max_chars))
     following = first_line + count

@@ -68,7 +68,7 @@ def _version(logged: Any, named: int | None, rows: list[Json]) -> int:
             case {"type": "assistant/chunk"}:
                 possible &= {0, 1}
             case {"type": "system/message", "data": {"message": {"source": {"kind": kind}}}}:
-                possible &= {3 if kind == "plugin" else 4}
+                possible &= {3} if kind == "plugin" else {4} if kind == "system-prompt" else {3, 4}
             case {"type": "tool/result", "data": {"message": {"role": "tool"}}}:
                 possible &= {4}
     claimed = [

@@ -40,10 +40,9 @@ def write_rows(path, rows, per_frame=4):
         batches = [lines[i : i + per_frame] for i in range(1, len(lines), per_frame)]
         lines = [frame(b"".join(batch)) for batch in [lines[:1], *batches]]
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch()
-    with path.open("r+b") as file:  # One who follows the log never sees it emptied.
-        file.write(b"".join(lines))
-        file.truncate()
+    staged = path.with_name(".staged.tmp")  # One who follows the log never sees it half written.
+    staged.write_bytes(b"".join(lines))
+    staged.replace(path)
     return path
 
 

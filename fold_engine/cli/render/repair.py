@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from fold_engine.actions.repair import Outcome
+from fold_engine.cli.output import say
+from fold_engine.cli.shell import command_line
 from fold_engine.cli.terminal import heading, show
 from fold_engine.formats.findings import SetAside
 from fold_engine.text import one_line, plural
@@ -12,7 +14,7 @@ from fold_engine.text import one_line, plural
 _LOSSES_SHOWN = 12
 
 
-def show_repairs(outcomes: Sequence[Outcome], *, undo: bool) -> None:
+def show_repairs(outcomes: Sequence[Outcome], paths: Sequence[str], *, undo: bool) -> None:
     for outcome in outcomes:
         if outcome.steps or outcome.error or outcome.newer_host:
             lines = (Text.assemble("  ", line) for line in _lines(outcome, undo))
@@ -33,7 +35,10 @@ def show_repairs(outcomes: Sequence[Outcome], *, undo: bool) -> None:
             + " The originals are saved first." * (not undo)
         )
     elif any(outcome.repaired and outcome.backup for outcome in outcomes):
-        show("`fold-engine repair --undo --apply` puts the originals back.")
+        logs = [o.result or o.path for o in outcomes if o.repaired and o.backup]
+        named = logs if len(logs) == 1 else paths
+        command = command_line(["fold-engine", "repair", *named, "--undo", "--apply"])
+        say(f"To put it all back: {command}")
 
 
 def _verdict(outcome: Outcome, undo: bool) -> str:

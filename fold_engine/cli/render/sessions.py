@@ -45,7 +45,7 @@ def _row(depth: int, session: Listed) -> Sequence[object]:
     tokens, window = session.gauge, session.window
     return (
         short_id(session.id),
-        local_time(session.active_at),
+        local_time(session.active_at) if session.active_at else "",
         f"{DSH} v{session.format}" if session.agent == DSH else session.agent,
         None if tokens is None else short_count(tokens),
         percent(tokens / window) if tokens and window else None,

@@ -34,13 +34,13 @@ export function keepFilters(values, base = path()) {
 }
 
 /**
- * What tells one page from another: all of an address but its seq.
+ * What tells one page from another. The Context tab stays as it moves from request to request.
  * @param {string} url
  */
 export function placeOf(url) {
   const [start, query = ''] = new URL(url).hash.split('?')
-  const [name = '', subject, tab = 'context'] = start.slice(2).split('/')
-  return JSON.stringify([name, subject, tab, query])
+  const [name = '', subject, tab = 'context', seq] = start.slice(2).split('/')
+  return JSON.stringify([name, subject, tab, query, tab === 'context' || seq])
 }
 
 export const { timeZone: zone } = Intl.DateTimeFormat().resolvedOptions()

@@ -80,7 +80,8 @@ function identity(node) {
 }
 
 /** @param {Node} node */
-const isOpen = node => node instanceof HTMLDetailsElement && node.open && node.matches('.item')
+const isOpen = node =>
+  node instanceof HTMLDetailsElement && node.open && node.matches('.item:not(.entry)')
 
 /** @param {Node} node */
 const isInUse = node =>

@@ -66,7 +66,7 @@ def _sections(facts: Facts, written: str | None) -> list[Section]:
 
 def _opening(facts: Facts) -> str:
     replay, header = facts.replay, facts.replay.header
-    active = replay.view(SESSION_TITLE).active_at
+    active = None if header.parent else replay.view(SESSION_TITLE).active_at  # Copies are redated.
     about = (
         f"{name_of(header.agent)}, last active {local_time(active)}"
         if active
@@ -74,6 +74,9 @@ def _opening(facts: Facts) -> str:
     )
     folder = f" It ran in {_code(facts.mask(header.cwd)[: 2 * _NAME_CHARS])}." if header.cwd else ""
     damage = " Its log is damaged, so something may be missing." if source_of(replay).damage else ""
+    if facts.dropped_prompts:
+        dropped = plural(facts.dropped_prompts, "earlier prompt")
+        damage += f" Left out: {dropped} that the user had cut or rolled back."
     return (
         f"# Handoff: {one_line(facts.title)[:_NAME_CHARS]}\n\n"
         f"You are taking over from another session ({about}).{folder}{damage} Check the files "

@@ -1,5 +1,6 @@
 """What whoever takes over needs to know, gathered from any log that can be read. All is masked."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,8 @@ from fold_projections.tool_effects import COMMANDS, FILES, Effect
 from fold_projections.transcript import QUEUED_PROMPTS, TRANSCRIPT, Line
 
 _NEWEST_ENTRIES = 200
+# So an agent logs a command that it handled itself, such as /clear.
+_ONLY_TAGS, _COMMAND_CHARS = re.compile(r"(?:\s*<([\w-]+)>[^<]*</\1>)+\s*"), 1000
 _EXCHANGES = ("prompt", "answer", "tool", "error")
 
 
@@ -54,11 +57,13 @@ class Facts:
     failure: Quote | None
     exchanges: list[Quote]
     entries: int
+    dropped_prompts: int
 
 
 def facts_of(path: Path) -> Facts:
     replay = replay_transcript(path, [FILES, COMMANDS, TODOS, SECRET_PLACES, QUEUED_PROMPTS])
-    mask, lines = masker_for(replay), _standing(list(replay.rows(TRANSCRIPT)))
+    everything = list(replay.rows(TRANSCRIPT))
+    mask, lines = masker_for(replay), _standing(everything)
 
     def quotes(some: Sequence[Line]) -> list[Quote]:
         found = (
@@ -73,17 +78,25 @@ def facts_of(path: Path) -> Facts:
     failed = {ran.seq for ran in replay.rows(COMMANDS) if ran.failed}
     exchanges = [line for line in lines if line.kind in _EXCHANGES]
     failures = [line for line in exchanges if line.error or line.seq in failed]
+    prompts = [line for line in lines if line.kind == "prompt"]
+    answered = {line.turn for line in lines if line.kind in ("answer", "tool")}
+    requests = [
+        quote
+        for line, quote in zip(prompts, quotes(prompts), strict=True)
+        if line.turn in answered or not _ONLY_TAGS.fullmatch(quote.text[:_COMMAND_CHARS])
+    ]
     return Facts(
         replay,
         mask,
         mask(replay.view(SESSION_TITLE).title or replay.header.id),
-        _with_queued(quotes([line for line in lines if line.kind == "prompt"]), replay, mask),
+        _with_queued(requests, replay, mask),
         _summary(replay, lines, mask),
         tuple(Todo(mask(todo.text), todo.status) for todo in replay.view(TODOS)),
         _changed_files(replay, mask),
         next(iter(quotes(failures[-1:])), None),
         [quote for quote in quotes(exchanges[-_NEWEST_ENTRIES:]) if quote.text.strip()],
         len(exchanges),
+        sum(line.kind == "prompt" for line in everything) - len(prompts),
     )
 
 

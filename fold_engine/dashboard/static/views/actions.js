@@ -77,6 +77,7 @@ export function actionButtons(id, requests) {
         h('p', effect.summary),
         effect.changes.slice(0, LISTED).map(changeLine),
         effect.changes.length > LISTED && note(t('And {0} more.', effect.changes.length - LISTED)),
+        effect.warning && h('p.warning', effect.warning),
         h('p', effect.consequence),
         h(
           'p.row',

@@ -124,7 +124,6 @@ export function conversationTab(id) {
 
   /** @param {boolean} toTheEnd */
   function jump(toTheEnd) {
-    chosen = null
     keepFilters(stretch.filters, sessionLink(id, 'conversation'))
     const scroll = () => scrollTo(0, toTheEnd ? document.body.scrollHeight : 0)
     return open(toTheEnd ? {} : { start: '0' }, scroll)
@@ -160,9 +159,7 @@ export function conversationTab(id) {
     time: () => (marked ?? stretch.entries.find(entry => isBelowTheTop(items.get(entry))))?.time,
     /** @param {?number} seq */
     choose(seq) {
-      const isNews = isStarted && seq !== null && seq !== chosen
       chosen = seq
-      if (isNews) openChosen()
     },
     /** @param {{ summary: any }} state */
     update({ summary }) {

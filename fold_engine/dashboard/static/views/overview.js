@@ -1,7 +1,7 @@
 // The first page: what was spent, what to change, what is running and what needs attention.
 import { filters, keepFilters, queryOf, zone } from '../address.js'
 import { api } from '../api.js'
-import { button, card, fillLater, h, note } from '../dom.js'
+import { badge, button, card, fillLater, h, note } from '../dom.js'
 import { oneOf } from '../fields.js'
 import { price, t, when } from '../language.js'
 import { paced, whenChanged } from '../live.js'
@@ -15,11 +15,22 @@ import { spendingCard } from './spending.js'
 const REST_MS = 1000
 const SLOW_REST_MS = 5000
 const LISTED = 4
+const MOST_DAYS = 366
 
 /** @param {{ signal: AbortSignal }} page */
 export function overviewPage({ signal }) {
-  const periods = Object.fromEntries([7, 30, 90, 365].map(days => [days, t('{0} days', days)]))
-  const days = oneOf(t('Period'), periods, filters().get('days') ?? '30')
+  const given = Math.min(
+    Number(
+      filters()
+        .get('days')
+        ?.match(/^[1-9]\d*$/) ?? 30,
+    ),
+    MOST_DAYS,
+  )
+  const periods = Object.fromEntries(
+    [7, 30, 90, 365, given].map(days => [days, t('{0} days', days)]),
+  )
+  const days = oneOf(t('Period'), periods, `${given}`)
   const spending = spendingCard()
   const [budget, active, findings, parts, closed, leaked] = [
     h(''),
@@ -123,7 +134,12 @@ function activeLines(sessions) {
     h(
       '.active',
       { key: session.key },
-      h('a', { href: sessionLink(session.key) }, session.title ?? session.id),
+      h(
+        'a',
+        { href: sessionLink(session.key) },
+        session.parent && !session.subagent && [badge(t('fork'), 'faint'), ' '],
+        session.title ?? session.id,
+      ),
       h(
         '.row.faint',
         h('span.grow', running.length ? AGENTS.get(session.agent) : when(session.active_at)),

@@ -33,7 +33,7 @@ export function spendingCard() {
         hovermode: 'x unified',
         showlegend: false,
         xaxis: { type: 'date', tickformat: '%m-%d', hoverformat: '%Y-%m-%d', fixedrange: true },
-        yaxis: { tickprefix: dollars(0).replace(/[\d.]+.*/, '') },
+        yaxis: { exponentformat: 'none', tickprefix: dollars(0).replace(/[\d.]+.*/, '') },
       })
     },
   }
