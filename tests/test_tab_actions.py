@@ -112,7 +112,11 @@ def test_dsh_obeys_an_adopted_policy_and_a_saved_template(dsh_page, tmp_path):
 def test_the_tab_shows_what_is_in_force_and_uses_the_sessions_model(dsh_page, tmp_path):
     page, released = dsh_page, threading.Event()
     run("install")
-    for key, value in {"compact.keep_ratio": 0, "memory.min_turn_chars": 0, "memory.min_per_turn": 1}.items():
+    for key, value in {
+        "compact.keep_ratio": 0,
+        "memory.min_turn_chars": 0,
+        "memory.min_per_turn": 1,
+    }.items():
         run("config", "set", key, value)
     with web_host(tmp_path, dsh_home()) as host:
         open_conversation(page, host, tmp_path / "work")
