@@ -25,7 +25,7 @@ from fold_engine.cost.prices import load_prices
 from fold_engine.cost.report import Cost, cost_of
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import writing_through
-from fold_engine.formats.discovery import read_header
+from fold_engine.formats.discovery import refuse_to_overwrite_a_log
 from fold_engine.formats.homes import Agents
 from fold_engine.reports.activity.report import (
     QUERIES,
@@ -138,8 +138,7 @@ def _bill(
 def _write(output: Path, rows: Json, found: Gathered, cost: Cost) -> None:
     from fold_engine.reports.activity.document import document_of
 
-    if output.is_file() and read_header(output):
-        raise FoldEngineError(f"{output}: this is a session log. Name another file.")
+    refuse_to_overwrite_a_log(output)
     parts = document_of(rows, cost, load_settings().money.unit, found.warnings)
     with writing_through(output) as file:
         file.writelines(part.encode() for part in parts)

@@ -13,7 +13,7 @@ from fold_engine.cli.shell import command_line
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import writing_through
 from fold_engine.formats import format_named
-from fold_engine.formats.discovery import find_log, read_header
+from fold_engine.formats.discovery import find_log, refuse_to_overwrite_a_log
 from fold_engine.formats.homes import Agents, homes_of
 from fold_engine.formats.walk import EVERY_AGENT
 from fold_engine.reports.handoff.document import handoff_text
@@ -47,8 +47,7 @@ def handoff(
 ) -> None:
     """Write one document from which any agent can take over."""
     log = find_log(session, agents)
-    if output and output.is_file() and read_header(output):
-        raise FoldEngineError(f"{output}: this is a session log. Name another file.")
+    refuse_to_overwrite_a_log(output)
     facts = facts_of(log)
     written = _written_by_a_model(facts, tokens) if with_model else None
     header = facts.replay.header

@@ -12,7 +12,7 @@ from fold_engine.cli.options import agent_option, json_option, redact_option, re
 from fold_engine.cli.output import json_text, progress_bar, tell
 from fold_engine.errors import FoldEngineError
 from fold_engine.files import writing_through
-from fold_engine.formats.discovery import find_log, read_header
+from fold_engine.formats.discovery import find_log, refuse_to_overwrite_a_log
 from fold_engine.formats.homes import Agents
 from fold_engine.runtime.codec import to_json
 from fold_engine.runtime.replay import source_of
@@ -88,8 +88,7 @@ def transcript(
         chosen = evolve(chosen, turns=range(turn, turn + 1))
     title = replay.view(SESSION_TITLE).title or replay.header.id
     entries = _warn_if_empty(entries_of(replay, chosen))
-    if output and read_header(output):
-        raise FoldEngineError(f"{output}: this is a session log. Name another file.")
+    refuse_to_overwrite_a_log(output)
     mask = None
     if redact is not False:
         mask = masker_for(replay, hides_home=bool(redact))

@@ -102,6 +102,11 @@ def read_header(path: Path) -> Header | None:
         return None
 
 
+def refuse_to_overwrite_a_log(output: Path | None) -> None:
+    if output and output.is_file() and read_header(output):
+        raise FoldEngineError(f"{output}: this is a session log. Name another file.")
+
+
 def session_id(path: Path) -> str:
     """From the header; a log too damaged for that goes by its folder."""
     header = read_header(path)
